@@ -1,0 +1,41 @@
+"""Tiller, a coding agent. The names here are its Python API; each is imported on first use."""
+
+TYPE_CHECKING = False  # importing typing for this would slow every start
+if TYPE_CHECKING:
+    from tiller.agent.tool import Effect, ToolContext, ToolResult, tool
+    from tiller.app.session import Session
+    from tiller.app.stored import replay, sessions
+    from tiller.protocol import commands, events
+    from tiller.protocol.errors import TillerError, ToolError, UsageError
+    from tiller.protocol.values import Result
+
+_HOMES = {
+    "tiller.agent.tool": ("Effect", "ToolContext", "ToolResult", "tool"),
+    "tiller.app.session": ("Session",),
+    "tiller.app.stored": ("replay", "sessions"),
+    "tiller.protocol": ("commands", "events"),
+    "tiller.protocol.errors": ("TillerError", "ToolError", "UsageError"),
+    "tiller.protocol.values": ("Result",),
+}
+__all__ = [
+    "Effect",
+    "Result",
+    "Session",
+    "TillerError",
+    "ToolContext",
+    "ToolError",
+    "ToolResult",
+    "UsageError",
+    "commands",
+    "events",
+    "replay",
+    "sessions",
+    "tool",
+]
+
+
+def __getattr__(name: str) -> object:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(__import__(module, fromlist=[name]), name)
+    raise AttributeError(f"module 'tiller' has no attribute {name!r}")

@@ -1,0 +1,3 @@
+from tiller.front.cli.main import main
+
+main()

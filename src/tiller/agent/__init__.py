@@ -1,0 +1,1 @@
+"""The loop, its inbox, the executor and the hooks around them."""

@@ -1,0 +1,94 @@
+"""The one way in which a tool runs: validate, pass the hooks, record the start, run, cap, record the result."""
+
+import asyncio
+from collections.abc import Sequence
+from functools import partial
+
+from tiller.agent.agent import Agent
+from tiller.agent.hooks import Hook, Invocation, Run
+from tiller.agent.tool import Effect, ToolContext, ToolResult
+from tiller.journal.entries import CallBegan, CallEnded
+from tiller.models.messages import Call
+from tiller.protocol.errors import TillerError, ToolError
+from tiller.protocol.text import well_formed
+from tiller.workspace.output import Output
+
+MAX_OVERLAP = 16
+_NOTES_CHARS = 1000  # room for a tool's own remarks beside output that it has capped already
+
+
+class Executor:
+    def __init__(self, agent: Agent, hooks: Sequence[Hook]) -> None:
+        self._agent = agent
+        self._hooks = hooks
+
+    async def run_pending(self) -> None:
+        """Reads overlap. Any other call waits for those before it and holds up those after it."""
+        reads: list[Invocation] = []
+        for key, call in list(self._agent.views.turn.pending.items()):
+            invocation = self._bind(key, call)
+            if invocation.effect is Effect.READ and (not invocation.tool or invocation.tool.overlaps):
+                reads.append(invocation)
+                continue
+            await self._together(reads)
+            await self._execute(invocation)
+            reads = []
+        await self._together(reads)
+
+    def _bind(self, key: str, call: Call) -> Invocation:
+        try:
+            tool, arguments = self._agent.toolbox.bind(call)
+        except ToolError as error:
+            return Invocation(key, call, error=error)
+        return Invocation(key, call, tool, arguments, tool.effect_of(arguments))
+
+    async def _together(self, invocations: list[Invocation]) -> None:
+        waiting = iter(invocations)
+
+        async def work() -> None:
+            for invocation in waiting:
+                await self._execute(invocation)
+
+        if len(invocations) < 2:
+            await work()
+            return
+        try:
+            async with asyncio.TaskGroup() as group:
+                for _ in invocations[:MAX_OVERLAP]:
+                    group.create_task(work())
+        except ExceptionGroup as failures:
+            raise failures.exceptions[0] from None
+
+    async def _execute(self, invocation: Invocation) -> None:
+        run: Run = partial(self._run, invocation)
+        for hook in reversed(self._hooks):
+            run = partial(hook.around_call, invocation, run)
+        self._record(invocation, await run())
+
+    async def _run(self, invocation: Invocation) -> ToolResult:
+        if invocation.tool is None:
+            return ToolResult(str(invocation.error), failed=True)
+        if invocation.effect is not Effect.READ and not invocation.tool.reports_writes:
+            await self._agent.workspace.changes.before_command()
+        context = ToolContext(self._agent, invocation.key)
+        self._agent.record(CallBegan(invocation.key))
+        try:
+            return await invocation.tool.run(context, invocation.arguments)
+        except asyncio.CancelledError:
+            text = f"{context.partial}\n[This call was interrupted and may have run, in whole or in part.]"
+            self._record(invocation, ToolResult(text.lstrip(), failed=True))
+            raise
+        except TillerError:
+            raise
+        except ToolError as error:
+            return ToolResult(str(error), failed=True)
+        except Exception as error:  # a broken tool costs one call, never the session
+            return ToolResult(f"{invocation.tool.name} failed: {type(error).__name__}: {error}", failed=True)
+
+    def _record(self, invocation: Invocation, result: ToolResult) -> None:
+        text = well_formed(result.text)
+        if invocation.tool and len(text) > invocation.tool.max_chars + _NOTES_CHARS:
+            output = Output(self._agent.workspace.spill, f"{invocation.key}.result")
+            output.write(text.encode())
+            text = output.take()
+        self._agent.record(CallEnded(invocation.key, text, result.failed, result.images, result.diff, result.seen))

@@ -1,0 +1,73 @@
+"""The system prompt. It is fixed for a session, so that caches hold; what changes later is sent as news."""
+
+import os
+import time
+from pathlib import Path
+
+from tiller.journal.conversation import facts_text
+from tiller.journal.entries import Briefed
+from tiller.protocol.text import clip, well_formed
+from tiller.protocol.values import Approval
+from tiller.settings.home import home
+from tiller.workspace.text import encoding_of, with_plain_newlines
+
+MAX_INSTRUCTION_CHARS = 100_000
+_RULES = Path(__file__).with_name("system.md").read_text("utf-8")
+_NAMES = ("agents.md", "claude.md")
+_MODES = {
+    "auto": "calls run without asking",
+    "ask": "the user must approve writes and commands",
+    "deny": "read-only; writes are refused",
+}
+_GONE = "(no longer applies)"
+
+
+def system_prompt(root: Path, facts: dict[str, str]) -> str:
+    return f"{_RULES}\nWorking directory: {well_formed(str(root))}\n{facts_text(facts)}"
+
+
+def briefing(root: Path, approval: Approval, known: dict[str, str]) -> Briefed | None:
+    """The facts that the model does not know yet."""
+    system = os.uname()
+    repository = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), None)
+    facts = {
+        "Platform": f"{system.sysname} {system.machine}",
+        "Date": time.strftime("%Y-%m-%d"),
+        "Git": _branch(repository) if repository else "not a repository",
+        "Approval": _MODES[approval],
+    }
+    folders = [folder for folder in (root, *root.parents) if folder.is_relative_to(repository or root)]
+    for folder in dict.fromkeys([home(), *reversed(folders), root / ".tiller"]):
+        if found := _instructions(folder):
+            name = f"the user's {found[0].name}" if folder == home() else os.path.relpath(found[0], root)
+            facts[f"Instructions from {name}"] = found[1]
+    news = {name: value for name, value in (dict.fromkeys(known, _GONE) | facts).items() if known.get(name) != value}
+    return Briefed(news) if news else None
+
+
+def _branch(repository: Path) -> str:
+    try:
+        folder = repository / ".git"
+        if folder.is_file():  # a worktree or a submodule
+            folder = repository / folder.read_text().removeprefix("gitdir:").strip()
+        head = (folder / "HEAD").read_text().strip()
+    except (OSError, ValueError):
+        return "a repository"
+    return f"on branch {head.removeprefix('ref: refs/heads/')}" if head.startswith("ref:") else "detached HEAD"
+
+
+def _instructions(folder: Path) -> tuple[Path, str] | None:
+    try:
+        names = {name.lower(): name for name in os.listdir(folder)}
+        for path in (folder / names[name] for name in _NAMES if name in names):
+            # A cloned repository must not be able to put the user's other files into a request.
+            if path.is_file() and (folder == home() or path.resolve().suffix.lower() == ".md"):
+                with path.open("rb") as file:
+                    data = file.read(MAX_INSTRUCTION_CHARS * 10)
+                encoding = encoding_of(data)
+                text = data[len(encoding.bom) :].decode(encoding.name, "replace").strip() if encoding else ""
+                if text:
+                    return path, clip(with_plain_newlines(text), MAX_INSTRUCTION_CHARS) + "\n"
+    except OSError:
+        pass
+    return None

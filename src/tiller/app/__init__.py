@@ -1,0 +1,1 @@
+"""Wires the core together. Front ends and the Python API start here."""

@@ -1,0 +1,75 @@
+"""Shows and changes the settings."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from tiller.models.endpoint import resolve
+from tiller.models.presets import PRESETS, require_provider
+from tiller.protocol.errors import UsageError
+from tiller.settings import save
+from tiller.settings.load import config_path, load, mask
+from tiller.settings.schema import TIERS
+
+_SECRET_WORDS = ("key", "token", "secret", "password", "authorization")
+
+
+def init(file: str | None, if_missing: bool) -> tuple[Path, bool]:
+    """The config's path, and whether it was created now."""
+    path = config_path(file)
+    created = save.create(path)
+    if not created and not if_missing:
+        raise UsageError(f"{path} exists, and was left as it is. Change it with `tiller config set KEY VALUE`.")
+    return path, created
+
+
+def set_value(file: str | None, key: str, typed: str) -> tuple[Path, list[str]]:
+    """The config's path, and warnings."""
+    path, value = config_path(file), save.value_from(key, typed)
+    if key.rpartition(".")[2] == "provider" and value:
+        require_provider(typed)
+    return path, save.set_value(path, key, value)
+
+
+def effective(file: str | None, flags: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
+    """The settings in force and what each tier resolves to, with secrets masked. And warnings."""
+    settings = load(file, flags)
+    values = msgspec.to_builtins(settings.config) | settings.file.given | settings.environment.given
+    shown = _masked({name: value for name, value in (values | settings.flags.given).items() if value is not None})
+    shown["resolved"] = {}
+    for tier in ("in_use", *TIERS):
+        try:
+            endpoint = resolve(settings, None if tier == "in_use" else tier)
+        except UsageError as error:
+            shown["resolved"][tier] = str(error)
+            continue
+        shown["resolved"][tier] = {
+            "model": endpoint.model,
+            "base_url": _masked(endpoint.base_url),
+            "protocol": endpoint.protocol,
+            "key": f"{mask(endpoint.key)} from {endpoint.key_source}" if endpoint.key else None,
+        }
+    return {"file": str(settings.path), **shown}, settings.warnings
+
+
+def providers() -> list[tuple[str, str, str, str, str]]:
+    """Each preset's name, protocol, key variable, default model and address."""
+    return [
+        (name, "by model" if p.protocol_by_family else p.protocol, " ".join(p.key_variables), p.model or "", p.base_url)
+        for name, p in PRESETS.items()
+    ]
+
+
+def _masked(value: Any, secret: bool = False) -> Any:
+    if isinstance(value, dict):
+        return {
+            name: _masked(inner, secret or name in ("headers", "env") or name.lower().endswith(_SECRET_WORDS))
+            for name, inner in value.items()
+        }
+    if isinstance(value, list):
+        return [_masked(inner, secret) for inner in value]
+    if not isinstance(value, str):
+        return value
+    return mask(value) if secret else re.sub(r"(://[^/:@]*:)[^/]*(?=@)|([?&][\w-]*key=)[^&]+", r"\1\2****", value)

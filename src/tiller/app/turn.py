@@ -1,0 +1,88 @@
+"""Opens and closes a turn around the loop, so that it ends in one result whatever happens."""
+
+import asyncio
+from contextlib import suppress
+
+from tiller.agent.agent import Agent
+from tiller.agent.loop import run_turn
+from tiller.agent.prompt import briefing
+from tiller.app.assemble import HOOKS
+from tiller.journal.entries import Said, TurnBegan, TurnFinished
+from tiller.journal.store import FileStore, StoreError
+from tiller.protocol.errors import LimitReached, Status, TillerError
+from tiller.protocol.events import TurnEnded
+from tiller.protocol.text import well_formed
+from tiller.protocol.values import Result, Verification
+
+
+class RunningTurn:
+    def __init__(self, agent: Agent, store: FileStore, resumed: bool) -> None:
+        self._agent, self._store = agent, store
+        self._stopped_as: Status | None = None
+        self._began = False
+        self._work = asyncio.create_task(self._run(resumed))
+        self.result = asyncio.create_task(self._finish())
+
+    def stop(self, status: Status) -> None:
+        if self._stopped_as is None:  # a second cancel would cut short the clean-up after the first
+            self._stopped_as = status
+            # Queued, so that a turn which has yet to start first records its prompt.
+            self._work.get_loop().call_soon(self._work.cancel)
+
+    async def _run(self, resumed: bool) -> None:
+        agent = self._agent
+        was_forced = agent.views.turn.status == "limit"
+        self._store.set_workspace(agent.workspace.root)
+        agent.record(TurnBegan(agent.model.endpoint.model, resumed))
+        self._began = True
+        if news := briefing(agent.workspace.root, agent.approval, agent.views.conversation.facts):
+            agent.record(news)
+        if resumed and was_forced:
+            agent.record(Said("The user lets you go on with the task, and you may call tools again.", "tiller"))
+        try:
+            async with asyncio.timeout(agent.config.timeout):
+                await run_turn(agent, [hook(agent) for hook in HOOKS])
+        except TimeoutError:
+            raise LimitReached(f"Stopped at the time limit of {agent.config.timeout:g} s (--timeout).") from None
+
+    async def _finish(self) -> Result:
+        agent, end = self._agent, TurnFinished("done")
+        try:
+            await self._work
+        except asyncio.CancelledError:
+            end.status = self._stopped_as or "cancelled"
+        except TillerError as error:
+            end.status, end.error = error.status, well_formed(str(error))
+        except Exception as error:
+            end.status, end.error = "error", self._report(error)
+        changed, complete = await agent.workspace.changes.take()
+        end.changed_files = [agent.workspace.relative(path) for path in changed]
+        end.verification = Verification("unverified" if changed or not complete else "no_changes")
+        try:
+            if self._began and end.status != "done":  # what the user typed is kept, though it got no reply
+                agent.inbox.waiting = [message for message in agent.inbox.waiting if message.origin != "tiller"]
+                agent.deliver_inbox()
+            # A parked turn stays open, and so does one that the disk cut short.
+            if self._began and end.status != "parked" and not isinstance(self._failure, StoreError):
+                agent.record(end)
+                with suppress(StoreError):
+                    self._store.sync()
+                return agent.views.turn.result(self._store.session, end)
+        except StoreError as error:
+            end.status, end.error = "error", str(error)
+        session = self._store.session
+        result = agent.views.turn.result(session, end) if self._began else Result(session, end.status, error=end.error)
+        agent.emit(TurnEnded(result))
+        return result
+
+    @property
+    def _failure(self) -> BaseException | None:
+        return None if self._work.cancelled() else self._work.exception()
+
+    def _report(self, error: Exception) -> str:
+        from traceback import format_exception
+
+        log = self._store.folder / "error.log"
+        with suppress(OSError), log.open("a", errors="replace") as file:
+            file.writelines(format_exception(error))
+        return well_formed(f"Internal error: {type(error).__name__}: {error}. The session is intact; see {log}.")

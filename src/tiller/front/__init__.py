@@ -1,0 +1,1 @@
+"""Front ends. They render events and relay commands."""

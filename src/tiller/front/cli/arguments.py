@@ -1,0 +1,126 @@
+"""The command line's grammar. Values are checked by the settings, so that flags and files get the same errors."""
+
+import sys
+from argparse import ArgumentParser, HelpFormatter, Namespace
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+# flag: (setting, placeholder, help)
+SETTING_FLAGS = {
+    "--model": ("model", "NAME", "a model, PROVIDER/MODEL or a tier; never saved"),
+    "--lite-model": ("lite", "NAME", "the model of the lite tier"),
+    "--advanced-model": ("advanced", "NAME", "the model of the advanced tier"),
+    "--provider": ("provider", "NAME", "a preset that `tiller providers` lists"),
+    "--base-url": ("base_url", "URL", "the endpoint, with its version: http://127.0.0.1:8080/v1"),
+    "--api-key": ("api_key", "KEY", "the endpoint's key; TILLER_API_KEY keeps it out of the process list"),
+    "--protocol": ("protocol", "NAME", "chat, responses, messages or gemini"),
+    "--reasoning-effort": ("reasoning_effort", "LEVEL", "none, minimal, low, medium (default), high, xhigh or max"),
+    "--thinking-budget": ("thinking_budget", "TOKENS", "for models that take a budget (default 8192); 0 is off"),
+    "--token-budget": ("token_budget", "TOKENS", "the model's context window"),
+    "--approval": ("approval", "MODE", "auto (default), ask, or deny for read-only"),
+    "--max-turns": ("max_turns", "STEPS", "the most requests in one turn (default 1000)"),
+    "--max-cost": ("max_cost", "USD", "stop the turn once it has cost this much"),
+    "--timeout": ("timeout", "SECONDS", "stop the turn after this long"),
+    "--shell-timeout-ms": ("shell_timeout_ms", "MS", "a command's default time limit (default 120000)"),
+}
+_STYLE: dict[str, Any] = {
+    "allow_abbrev": False,
+    "formatter_class": partial(HelpFormatter, max_help_position=32, width=110),
+}
+
+
+def settings_of(arguments: Namespace) -> dict[str, Any]:
+    return {name: getattr(arguments, name) for name, _, _ in SETTING_FLAGS.values()}
+
+
+def parse(argv: list[str]) -> Namespace:
+    if argv[:1] == ["--version"]:
+        from importlib.metadata import version
+
+        print(f"tiller {version('tiller-agent')}")
+        sys.exit(0)
+    parser = ArgumentParser("tiller", description="A coding agent for any model, hosted or local.", **_STYLE)
+    parser.add_argument("--version", action="store_true", help="print the version")
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    for name, (summary, define) in _COMMANDS.items():
+        if argv[:1] == [name] or not (argv and argv[0] in _COMMANDS):
+            define(commands.add_parser(name, help=summary, description=summary, **_STYLE))
+    if not argv:
+        parser.print_help(sys.stderr)
+        sys.exit(2)
+    return parser.parse_args(argv)
+
+
+def _config_flag(parser: ArgumentParser) -> None:
+    parser.add_argument("--config", metavar="FILE", help="use this file instead of $TILLER_HOME/config.json")
+
+
+def _setting_flags(parser: ArgumentParser) -> None:
+    _config_flag(parser)
+    for flag, (name, placeholder, summary) in SETTING_FLAGS.items():
+        parser.add_argument(flag, dest=name, metavar=placeholder, help=summary)
+
+
+def _run(parser: ArgumentParser) -> None:
+    parser.set_defaults(handler="run.run")
+    parser.add_argument(
+        "prompt", nargs="*", metavar="PROMPT", help="the task; piped input is added, and - is that alone"
+    )
+    parser.add_argument("--output", choices=("text", "json", "ndjson"), default="text", help="what goes to stdout")
+    parser.add_argument("-q", "--quiet", action="store_true", help="show no progress on stderr, only warnings")
+    parser.add_argument("-w", "--workspace", default=".", metavar="DIR", help="the folder to work in")
+    parser.add_argument("--image", action="append", default=[], metavar="FILE", help="attach an image; repeatable")
+    which = parser.add_mutually_exclusive_group()
+    which.add_argument("--session", metavar="ID", help="create this session, or append to it")
+    which.add_argument("--continue", dest="latest", action="store_true", help="append to the workspace's last session")
+    _setting_flags(parser)
+
+
+def _sessions(parser: ArgumentParser) -> None:
+    parser.set_defaults(handler="sessions.list_all", workspace=None, output="text")
+    actions = parser.add_subparsers(metavar="ACTION")
+
+    def action(name: str, summary: str, handler: str, *outputs: str) -> ArgumentParser:
+        added = actions.add_parser(name, help=summary, description=summary, **_STYLE)
+        added.set_defaults(handler=f"sessions.{handler}")
+        if name != "list":
+            added.add_argument("session", metavar="ID")
+        if outputs:
+            added.add_argument("--output", choices=outputs, default=outputs[0])
+        return added
+
+    listing = action("list", "list sessions, newest first", "list_all", "text", "json")
+    listing.add_argument("-w", "--workspace", metavar="DIR", help="only those of this folder")
+    show = action("show", "print a session's transcript", "show", "text", "json", "ndjson")
+    show.add_argument("--follow", action="store_true", help="keep printing until the running turn ends")
+    action("export", "print a session in full", "export", "markdown", "jsonl")
+    action("fork", "copy a session and print the copy's id", "fork").add_argument("name", nargs="?", metavar="NEW_ID")
+    action("delete", "delete a session for good", "delete")
+
+
+def _init(parser: ArgumentParser) -> None:
+    parser.set_defaults(handler="config.init")
+    parser.add_argument("--if-missing", action="store_true", help="succeed quietly if there is one already")
+    _config_flag(parser)
+
+
+def _config(parser: ArgumentParser) -> None:
+    actions = parser.add_subparsers(metavar="ACTION", required=True)
+    show = actions.add_parser("show", help="print the settings in force, with keys masked", **_STYLE)
+    show.set_defaults(handler="config.show")
+    _setting_flags(show)
+    change = actions.add_parser("set", help="save one setting, keeping the file's comments", **_STYLE)
+    change.set_defaults(handler="config.set_value")
+    change.add_argument("key", metavar="KEY", help="such as api_key or lite.model")
+    change.add_argument("value", metavar="VALUE", help="JSON5 or plain text; null unsets; - reads a secret from stdin")
+    _config_flag(change)
+
+
+_COMMANDS: dict[str, tuple[str, Callable[[ArgumentParser], None]]] = {
+    "run": ("run one turn, headless", _run),
+    "sessions": ("list, show, export, fork or delete stored sessions", _sessions),
+    "init": ("write a starting config file", _init),
+    "config": ("show or change settings", _config),
+    "providers": ("list the provider presets", lambda parser: parser.set_defaults(handler="config.providers")),
+}

@@ -1,0 +1,39 @@
+"""`tiller init`, `tiller config` and `tiller providers`."""
+
+import sys
+from argparse import Namespace
+from getpass import getpass
+
+from tiller.app import setup
+from tiller.front.cli.arguments import settings_of
+from tiller.front.cli.printing import say, say_json, say_table, warn
+from tiller.protocol.errors import UsageError
+
+
+def init(arguments: Namespace) -> None:
+    path, created = setup.init(arguments.config, arguments.if_missing)
+    if created:
+        say(f"Wrote {path}. Next: `tiller config set provider NAME` and `tiller config set api_key -`.")
+
+
+def show(arguments: Namespace) -> None:
+    settings, warnings = setup.effective(arguments.config, settings_of(arguments))
+    say_json(settings, indent=2)
+    for warning in warnings:
+        warn(f"warning: {warning}")
+
+
+def set_value(arguments: Namespace) -> None:
+    value = arguments.value
+    if value == "-":
+        typed = getpass(f"{arguments.key}: ") if sys.stdin.isatty() else sys.stdin.read(1 << 16)
+        if not (value := typed.removeprefix("\ufeff").strip()):
+            raise UsageError(f"Standard input was empty, so `{arguments.key}` was not changed.")
+    path, warnings = setup.set_value(arguments.config, arguments.key, value)
+    say(f"Saved `{arguments.key}` in {path}.")
+    for warning in warnings:
+        warn(f"warning: {warning}")
+
+
+def providers(arguments: Namespace) -> None:
+    say_table([("PROVIDER", "PROTOCOL", "KEY VARIABLE", "DEFAULT MODEL", "BASE URL"), *setup.providers()])

@@ -1,0 +1,35 @@
+"""The entry point. It imports only what the chosen command needs."""
+
+import gc
+import os
+import sys
+from importlib import import_module
+
+
+def main() -> None:
+    gc.disable()  # start-up makes only objects that live to the end; a command that runs long turns it on again
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="replace")  # type: ignore[union-attr]
+    try:
+        code = _dispatch()
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        code = 130
+    except BrokenPipeError:
+        code = 141
+    os._exit(code)  # all is saved and closed, and tearing down the interpreter would take 10 ms more
+
+
+def _dispatch() -> int:
+    from tiller.front.cli.arguments import parse
+    from tiller.front.cli.printing import warn
+    from tiller.protocol.errors import EXIT_CODES, TillerError
+
+    arguments = parse(sys.argv[1:])
+    module, _, function = arguments.handler.partition(".")
+    try:
+        code: int = getattr(import_module(f"tiller.front.cli.{module}"), function)(arguments) or 0
+    except TillerError as error:
+        warn(f"tiller: {error}")
+        return EXIT_CODES[error.status]
+    return code

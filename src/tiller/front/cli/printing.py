@@ -1,0 +1,31 @@
+"""Writes to the standard streams. Text from a model, a file or a command is never obeyed by the terminal."""
+
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+
+import msgspec
+
+from tiller.protocol.text import inert
+
+
+def say(text: str) -> None:
+    print(inert(text))
+
+
+def warn(text: str) -> None:
+    with suppress(OSError):  # progress that cannot be shown is no reason to stop the work
+        sys.stderr.write(inert(text) + "\n")
+        sys.stderr.flush()
+
+
+def say_json(value: object, indent: int = 0) -> None:
+    data = msgspec.json.encode(value)
+    sys.stdout.buffer.write((msgspec.json.format(data, indent=indent) if indent else data) + b"\n")
+    sys.stdout.buffer.flush()
+
+
+def say_table(rows: Sequence[Sequence[str]]) -> None:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        say("  ".join(map(str.ljust, row, widths)).rstrip())

@@ -1,0 +1,80 @@
+"""Events as plain lines, for a run's progress and a session's transcript."""
+
+from collections.abc import Callable
+from typing import Any
+
+from tiller.protocol import events
+from tiller.protocol.text import one_line
+from tiller.protocol.values import Result
+
+OUTPUT_LINES = 40  # of one command, so that a flood does not fill a CI log
+_MARKS = {"pending": " ", "in_progress": ">", "completed": "x"}
+
+
+def call_line(name: str, arguments: dict[str, Any]) -> str:
+    if name == "use_tool":
+        inner = arguments.get("arguments")
+        return call_line(str(arguments.get("name")), inner if isinstance(inner, dict) else {})
+    subjects = [str(arguments[key]) for key in ("command", "pattern", "path", "glob", "job") if arguments.get(key)]
+    return one_line(" ".join([name, *subjects]), 160)
+
+
+def summary(result: Result) -> str:
+    usage, parts = result.usage, [f"session {result.session}"]
+    if count := len(result.changed_files):
+        parts.append(f"changed {', '.join(result.changed_files[:5])}" + (f" and {count - 5} more" if count > 5 else ""))
+    parts.append(f"{usage.input_tokens:,} tokens in ({usage.cached_tokens:,} cached), {usage.output_tokens:,} out")
+    if result.cost_usd:
+        parts.append(f"${result.cost_usd:.4f}")
+    return f"{result.status.replace('_', ' ')} · {' · '.join(parts)}"
+
+
+class Progress:
+    """A reply's text is held back until work follows it, because the last one is the answer and goes to stdout."""
+
+    def __init__(self, write: Callable[[str], None], quiet: bool = False) -> None:
+        self._write, self._quiet = write, quiet
+        self._held = ""
+        self._lines_shown: dict[str, int] = {}
+
+    def __call__(self, event: events.Event) -> None:
+        match event:
+            case events.TextDelta() | events.ThinkingDelta():
+                pass
+            case events.Notice():
+                self._write(f"{'warning' if event.level == 'warning' else 'note'}: {event.text}")
+            case events.Retrying():
+                self._write(
+                    f"retrying in {event.delay:g} s (attempt {event.attempt} of {event.attempts}): {event.reason}"
+                )
+            case _ if self._quiet:
+                pass
+            case events.Replied():
+                self._held = event.text.strip()
+            case events.ToolStarted():
+                self._announce(event.call, call_line(event.name, event.arguments))
+            case events.ToolOutput():
+                self._output(event.call, event.text)
+            case events.ToolFinished():
+                self._announce(event.call, call_line(event.name, event.arguments))
+                del self._lines_shown[event.call]
+                if event.failed:
+                    lines = event.text.strip().splitlines() or [""]
+                    self._write(f"  ! {one_line(lines[-1] if lines[-1].startswith('[') else lines[0], 300)}")
+            case events.PlanUpdated():
+                self._write("\n".join(f"  [{_MARKS[step.status]}] {step.step}" for step in event.steps))
+            case events.Message(origin="tiller" | "job"):
+                self._write(f"note: {event.text}")
+
+    def _announce(self, call: str, line: str) -> None:
+        if call not in self._lines_shown:
+            self._lines_shown[call] = 0
+            self._write(f"{self._held}\n> {line}" if self._held else f"> {line}")
+            self._held = ""
+
+    def _output(self, call: str, text: str) -> None:
+        room = OUTPUT_LINES - self._lines_shown.get(call, 0)
+        if room >= 0:
+            lines = text.splitlines()
+            self._lines_shown[call] = OUTPUT_LINES - room + len(lines)
+            self._write("\n".join([f"  {line[:300]}" for line in lines[:room]] + ["  …"] * (len(lines) > room)))

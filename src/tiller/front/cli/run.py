@@ -1,0 +1,80 @@
+"""`tiller run`: one turn, headless."""
+
+import asyncio
+import gc
+import os
+import select
+import signal
+import sys
+from argparse import Namespace
+
+from tiller.app.session import MAX_PROMPT_CHARS, Session
+from tiller.front.cli.arguments import settings_of
+from tiller.front.cli.printing import say, say_json, warn
+from tiller.front.cli.progress import Progress, summary
+from tiller.protocol.commands import Cancel
+from tiller.protocol.errors import TillerError, UsageError
+from tiller.protocol.events import Event
+from tiller.protocol.values import Result
+
+
+def run(arguments: Namespace) -> int:
+    try:
+        result = asyncio.new_event_loop().run_until_complete(_turn(arguments, _prompt(arguments)))
+    except TillerError as error:
+        result = Result(None, error.status, error=str(error))
+    if arguments.output != "text":
+        say_json(result)
+    elif result.text.strip():
+        say(result.text.rstrip())
+        sys.stdout.flush()
+    if result.error:
+        warn(f"tiller: {result.error}")
+    if result.session and not arguments.quiet:
+        warn(summary(result))
+        if result.status in ("limit", "cancelled", "provider_error"):
+            warn(f"Go on with: tiller run --session {result.session}")
+    return result.exit_code
+
+
+async def _turn(arguments: Namespace, prompt: str | None) -> Result:
+    async with Session(
+        arguments.workspace,
+        session=arguments.session,
+        latest=arguments.latest,
+        config=arguments.config,
+        **settings_of(arguments),
+    ) as session:
+
+        def print_event(event: Event) -> None:
+            try:
+                say_json(event)
+            except OSError:  # no one is reading any more
+                session.send(Cancel())
+
+        session.subscribe(Progress(warn, arguments.quiet))
+        if arguments.output == "ndjson":
+            session.subscribe(print_event)
+        loop = asyncio.get_running_loop()
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+                loop.add_signal_handler(number, session.send, Cancel())
+        gc.freeze()
+        gc.enable()
+        return await session.run(prompt, [os.path.abspath(image) for image in arguments.image])
+
+
+def _prompt(arguments: Namespace) -> str | None:
+    """None to go on with a stored session's unfinished turn."""
+    typed = " ".join(arguments.prompt)
+    piped = ""
+    if sys.stdin and (typed == "-" or not sys.stdin.isatty()):
+        if not select.select([sys.stdin], [], [], 1)[0]:
+            warn("Waiting for standard input to end. If there is none to give, add </dev/null.")
+        piped = sys.stdin.buffer.read(MAX_PROMPT_CHARS * 4 + 1).decode("utf-8-sig", "replace").replace("\r\n", "\n")
+    prompt = "\n\n".join(part.strip("\n") for part in ("" if typed == "-" else typed, piped) if part.strip())
+    if prompt or arguments.image:
+        return prompt
+    if not arguments.prompt and (arguments.session or arguments.latest):
+        return None
+    raise UsageError('There is no prompt. Give one, as in `tiller run "fix the failing test"`, or pipe it in.')

@@ -1,0 +1,108 @@
+"""Everything that a journal can hold. This is a stored format: a change needs a new FORMAT and a migration."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from tiller.models.messages import Image, Reply
+from tiller.protocol.errors import Status
+from tiller.protocol.values import Origin, PlanStep, Verification
+
+FORMAT = 1
+
+
+class Header(Struct, tag_field="type", tag="header"):
+    format: int
+    session: str = ""
+    created: float = 0
+    forked_from: str | None = None
+
+
+class _Entry(Struct, kw_only=True, omit_defaults=True, tag_field="type"):
+    """The journal fills these in. `parent` is the entry that this one follows; 0 is the header."""
+
+    id: int = 0
+    parent: int = 0
+    time: float = 0
+
+
+class Briefed(_Entry, tag="briefed"):
+    """Facts about the environment. The first goes into the system prompt; a later one holds what changed."""
+
+    facts: dict[str, str]
+
+
+class TurnBegan(_Entry, tag="turn_began"):
+    model: str
+    resumed: bool = False
+
+
+class Said(_Entry, tag="said"):
+    text: str
+    origin: Origin
+    images: tuple[Image, ...] = ()
+
+
+class Replied(_Entry, tag="replied"):
+    reply: Reply
+
+
+class Asked(_Entry, tag="asked"):
+    """`call` is the id of the reply's entry, a dot, and the call's position in that reply."""
+
+    call: str
+
+
+class Decided(_Entry, tag="decided"):
+    call: str
+    allow: bool
+    reason: str = ""
+
+
+class CallBegan(_Entry, tag="call_began"):
+    call: str
+
+
+class Seen(Struct, frozen=True):
+    """The model knows these lines of a file with this content. `last` is None for the file's end."""
+
+    path: str
+    digest: str
+    first: int = 1
+    last: int | None = None
+
+
+class CallEnded(_Entry, tag="call_ended"):
+    call: str
+    text: str
+    failed: bool = False
+    images: tuple[Image, ...] = ()
+    diff: str = ""
+    seen: Seen | None = None
+
+
+class Planned(_Entry, tag="planned"):
+    steps: list[PlanStep]
+
+
+class Omitted(_Entry, tag="omitted"):
+    """From here on, requests leave out something that came before. The journal still holds it.
+
+    For "steps", the last `keep` replies stay, and up to `words` characters of what the user said earlier.
+    """
+
+    what: Literal["new_images", "images", "reasoning", "steps"]
+    keep: int = 0
+    words: int = 0
+
+
+class TurnFinished(_Entry, tag="turn_finished"):
+    status: Status
+    error: str | None = None
+    changed_files: list[str] = []
+    verification: Verification = Verification("no_changes")
+
+
+Entry = (
+    Briefed | TurnBegan | Said | Replied | Asked | Decided | CallBegan | CallEnded | Planned | Omitted | TurnFinished
+)

@@ -1,0 +1,64 @@
+"""Turns entries into lines of a store, and back."""
+
+import time
+from collections.abc import Iterator
+
+import msgspec
+
+from tiller.journal.entries import FORMAT, Entry, Header
+from tiller.journal.store import Store
+from tiller.protocol.errors import UsageError
+
+_decode = msgspec.json.Decoder(Entry).decode
+_encode = msgspec.json.Encoder().encode
+
+
+class Journal:
+    def __init__(self, store: Store, session: str) -> None:
+        self.store = store
+        self.session = session
+        self.position = 0
+        self.last_id = 0
+        self.damaged_lines = 0
+        self._torn = False
+
+    def read(self, *, writer_may_live: bool = False) -> Iterator[Entry]:
+        """The entries that came since the last call. A damaged line costs only itself."""
+        for line in self.store.read(self.position):
+            whole = line.endswith(b"\n")
+            if writer_may_live and not whole:
+                return
+            self.position += len(line)
+            self._torn = not whole
+            line = line.removeprefix(b"\xef\xbb\xbf")
+            try:
+                entry: Entry = _decode(line)
+            except (ValueError, RecursionError):
+                self.damaged_lines += bool(line.strip()) and not self._is_header(line)
+                continue
+            if entry.id > self.last_id:
+                self.last_id = entry.id
+                yield entry
+
+    def append(self, entry: Entry) -> None:
+        """When this returns, the entry survives the death of the process."""
+        entry.id, entry.parent, entry.time = self.last_id + 1, self.last_id, round(time.time(), 3)
+        # What a crash left of a line stays where it is, closed off.
+        lead = b"\n" if self._torn else b"" if self.position else header_line(self.session)
+        data = b"%b%b\n" % (lead, _encode(entry))
+        self.store.append(data, self.position)
+        self.position += len(data)
+        self.last_id, self._torn = entry.id, False
+
+    def _is_header(self, line: bytes) -> bool:
+        try:
+            header = msgspec.json.decode(line, type=Header)
+        except (ValueError, RecursionError):
+            return False
+        if header.format > FORMAT:
+            raise UsageError(f"Session {self.session} was written by a newer Tiller. Update Tiller to open it.")
+        return True
+
+
+def header_line(session: str, forked_from: str | None = None) -> bytes:
+    return _encode(Header(FORMAT, session, round(time.time(), 3), forked_from)) + b"\n"

@@ -1,0 +1,166 @@
+"""Where a journal is kept: lines appended at an expected position, and blobs by their hash."""
+
+import fcntl
+import os
+import re
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from hashlib import sha256
+from pathlib import Path
+from typing import Protocol
+
+from tiller.protocol.errors import TillerError, UsageError
+from tiller.settings.home import home, make_private, write_private
+
+
+class StoreError(TillerError):
+    """Nothing of the failed write counts, and the session can go on once the cause is gone."""
+
+
+class SessionBusy(UsageError):
+    """Another process owns the session."""
+
+
+class Store(Protocol):
+    """One session's storage. Anyone may read; only the owner may write."""
+
+    def own(self) -> None:
+        """Become the owner, until `release` or this process's death. Raises SessionBusy."""
+
+    def release(self) -> None: ...
+
+    def read(self, position: int = 0) -> Iterator[bytes]:
+        """The lines from a position on. A position counts bytes; the last line may be torn, and lack its newline."""
+
+    def append(self, data: bytes, position: int) -> None:
+        """Add all of `data` or none of it, provided that the journal ends at `position`."""
+
+    def sync(self) -> None:
+        """Make what was appended outlast the machine, and not only this process."""
+
+    def put_blob(self, data: bytes) -> str: ...
+
+    def get_blob(self, name: str) -> bytes | None: ...
+
+
+def sessions_folder() -> Path:
+    return home() / "sessions"
+
+
+def new_id() -> str:
+    return f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(3).hex()}"
+
+
+class FileStore:
+    def __init__(self, session: str) -> None:
+        if not re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}", session):
+            raise UsageError(f"{session!r} cannot name a session. Use up to 128 letters, digits, '.', '_' and '-'.")
+        self.session = session
+        self.folder = sessions_folder() / session
+        self.path = self.folder / "journal.jsonl"
+        self._descriptor: int | None = None
+
+    def own(self) -> None:
+        try:
+            make_private(self.folder)
+            descriptor = os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+        except OSError as error:
+            raise self._failure(error) from None
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            owned = os.fstat(descriptor).st_nlink > 0  # the last owner may just have deleted it
+        except BlockingIOError:
+            owned = False
+        if not owned:
+            os.close(descriptor)
+            raise SessionBusy(
+                f"Session {self.session} is in use by another Tiller. Wait for it to end, "
+                f"watch it with `tiller sessions show {self.session} --follow`, or fork it."
+            )
+        self._descriptor = descriptor
+
+    def release(self) -> None:
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+            self._descriptor = None
+
+    def read(self, position: int = 0) -> Iterator[bytes]:
+        with suppress(FileNotFoundError), self.path.open("rb") as file:
+            file.seek(position)
+            yield from file
+
+    def append(self, data: bytes, position: int) -> None:
+        if self._descriptor is None:
+            raise StoreError(f"Session {self.session} is closed.")
+        info = os.fstat(self._descriptor)
+        if info.st_size != position or not info.st_nlink:
+            raise StoreError(f"{self.path} was changed or deleted by another program. Open the session again.")
+        try:
+            while data:
+                data = data[os.write(self._descriptor, data) :]
+        except OSError as error:
+            with suppress(OSError):
+                os.ftruncate(self._descriptor, position)
+            raise self._failure(error) from None
+
+    def sync(self) -> None:
+        if self._descriptor is not None:
+            try:
+                os.fsync(self._descriptor)
+            except OSError as error:
+                raise self._failure(error) from None
+
+    def put_blob(self, data: bytes) -> str:
+        name = sha256(data).hexdigest()
+        try:
+            write_private(self.folder / "blobs" / name, data)
+        except OSError as error:
+            raise self._failure(error) from None
+        return name
+
+    def get_blob(self, name: str) -> bytes | None:
+        try:
+            data = (self.folder / "blobs" / os.path.basename(name)).read_bytes()
+        except OSError:
+            return None
+        return data if sha256(data).hexdigest() == name else None
+
+    @property
+    def workspace(self) -> str:
+        """Where the session last ran. It is kept out of the journal, so that a session can move."""
+        try:
+            return os.fsdecode((self.folder / "workspace").read_bytes())
+        except OSError:
+            return ""
+
+    def set_workspace(self, root: Path) -> None:
+        if self.workspace != str(root):
+            try:
+                write_private(self.folder / "workspace", bytes(root))
+            except OSError as error:
+                raise self._failure(error) from None
+
+    def delete(self) -> None:
+        from shutil import rmtree
+
+        rmtree(self.folder)
+
+    def _failure(self, error: OSError) -> StoreError:
+        return StoreError(
+            f"Cannot write to {self.folder}: {error.strerror}. What was saved before is intact. "
+            f"Once that is fixed, go on with `tiller run --session {self.session}`."
+        )
+
+
+def stored() -> Iterator[tuple[FileStore, float]]:
+    """Each session that holds anything, with the time of its last entry, newest first."""
+    found = []
+    with suppress(FileNotFoundError):
+        for entry in os.scandir(sessions_folder()):
+            with suppress(OSError):
+                if (info := os.stat(f"{entry.path}/journal.jsonl")).st_size:
+                    found.append((info.st_mtime_ns, entry.name))
+    for modified, name in sorted(found, reverse=True):
+        with suppress(UsageError):
+            yield FileStore(name), modified / 1e9

@@ -1,0 +1,60 @@
+"""The view that front ends get: an entry as a numbered event, the same live and in a replay."""
+
+from collections.abc import Iterator
+
+from tiller.journal import entries
+from tiller.journal.entries import Entry
+from tiller.journal.journal import Journal
+from tiller.journal.views import Turn
+from tiller.protocol import events
+from tiller.protocol.events import Event
+
+_OMISSIONS = {
+    "new_images": "The provider refused the new images, so a note stands in their place.",
+    "images": "The provider refused the images, so notes stand in their place.",
+    "reasoning": "The provider refused its earlier reasoning, so that is left out.",
+    "steps": "The context window is full, so older steps are left out of requests. The journal keeps them.",
+}
+
+
+def event_for(entry: Entry, turn: Turn, session: str) -> Event | None:
+    """`turn` has the entry applied already."""
+    seq = entry.id
+    match entry:
+        case entries.CallBegan() | entries.CallEnded() | entries.Asked():
+            if (call := turn.calls.get(entry.call)) is None:
+                return None
+            about = (entry.call, call.name, call.parsed() or {})
+            if isinstance(entry, entries.CallEnded):
+                return events.ToolFinished(*about, entry.text, entry.failed, entry.diff, seq=seq)
+            return (events.Question if isinstance(entry, entries.Asked) else events.ToolStarted)(*about, seq=seq)
+        case entries.Replied(reply=reply):
+            return events.Replied(reply.text, reply.thinking, reply.model, reply.usage, reply.cost_usd, seq=seq)
+        case entries.Said():
+            return events.Message(entry.text, entry.origin, len(entry.images), seq=seq)
+        case entries.Decided():
+            return events.Answered(entry.call, entry.allow, seq=seq)
+        case entries.Planned():
+            return events.PlanUpdated(entry.steps, seq=seq)
+        case entries.Omitted():
+            return events.Notice(_OMISSIONS[entry.what], "warning", seq=seq)
+        case entries.TurnBegan():
+            return events.TurnStarted(session, entry.model, seq=seq)
+        case entries.TurnFinished():
+            return events.TurnEnded(turn.result(session, entry), seq=seq)
+        case entries.Briefed():
+            return None
+
+
+class Replay:
+    """Reads a session's events without owning it."""
+
+    def __init__(self, journal: Journal) -> None:
+        self.turn = Turn()
+        self._journal = journal
+
+    def new_events(self) -> Iterator[Event]:
+        for entry in self._journal.read(writer_may_live=True):
+            self.turn.apply(entry)
+            if event := event_for(entry, self.turn, self._journal.session):
+                yield event

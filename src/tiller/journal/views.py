@@ -1,0 +1,105 @@
+"""Folds over the journal, kept up one entry at a time. They hold the present; the past stays on disk."""
+
+from tiller.journal.conversation import Conversation
+from tiller.journal.entries import (
+    CallBegan,
+    CallEnded,
+    Decided,
+    Entry,
+    Omitted,
+    Replied,
+    Seen,
+    TurnBegan,
+    TurnFinished,
+)
+from tiller.models.messages import Call
+from tiller.protocol.errors import Status
+from tiller.protocol.values import Result, Usage
+
+
+class Turn:
+    """The running turn, or else the last one."""
+
+    def __init__(self) -> None:
+        self.status: Status | None = "done"  # None while it is open
+        self.calls: dict[str, Call] = {}  # those of the last reply
+        self.pending: dict[str, Call] = {}  # those that have yet to begin
+        self.decisions: dict[str, Decided] = {}
+        self._start()
+
+    def _start(self) -> None:
+        self.steps = 0
+        self.text = ""
+        self.usage = Usage()
+        self.cost_usd: float | None = 0.0
+        self._cut_off = False
+
+    def apply(self, entry: Entry) -> None:
+        match entry:
+            case CallBegan() | CallEnded():
+                self.pending.pop(entry.call, None)
+            case Replied(reply=reply):
+                self.calls = {f"{entry.id}.{position}": call for position, call in enumerate(reply.calls)}
+                self.pending = {} if reply.stop in ("refusal", "malformed") else dict(self.calls)
+                self.decisions = {}
+                self.steps += 1
+                self.text = self.text + reply.text if self._cut_off else reply.text
+                self._cut_off = reply.stop in ("length", "pause") and not self.calls
+                self.usage += reply.usage
+                self.cost_usd = (
+                    None if self.cost_usd is None or reply.cost_usd is None else self.cost_usd + reply.cost_usd
+                )
+            case Decided():
+                self.decisions[entry.call] = entry
+            case TurnBegan():
+                if not entry.resumed or self.status is not None:
+                    self._start()
+                    self.pending = {}
+                self.status = None
+            case TurnFinished():
+                self.status, self.pending = entry.status, {}
+
+    def result(self, session: str, end: TurnFinished) -> Result:
+        cost = None if self.cost_usd is None else round(self.cost_usd, 8)
+        return Result(session, end.status, self.text, end.changed_files, end.verification, self.usage, cost, end.error)
+
+
+class SeenFiles:
+    """What the model knows of each file's content."""
+
+    def __init__(self) -> None:
+        self._pages: dict[str, list[Seen]] = {}
+
+    def apply(self, entry: Entry) -> None:
+        if isinstance(entry, CallEnded) and (seen := entry.seen):
+            pages = self._pages.get(seen.path, [])
+            self._pages[seen.path] = [page for page in pages if page.digest == seen.digest and page != seen] + [seen]
+        elif isinstance(entry, Omitted) and entry.what == "steps":
+            self._pages = {}
+
+    def digest(self, path: str) -> str | None:
+        """Of the content that the model last saw any of."""
+        return self._pages[path][0].digest if path in self._pages else None
+
+    def first_unseen_line(self, path: str, digest: str) -> int | None:
+        """None if the model has seen all of this content."""
+        line = 1
+        for page in sorted(self._pages.get(path, []), key=lambda page: page.first):
+            if page.digest != digest or page.first > line:
+                break
+            if page.last is None:
+                return None
+            line = max(line, page.last + 1)
+        return line
+
+
+class Views:
+    def __init__(self) -> None:
+        self.conversation = Conversation()
+        self.turn = Turn()
+        self.seen = SeenFiles()
+
+    def apply(self, entry: Entry) -> None:
+        self.conversation.apply(entry)
+        self.turn.apply(entry)
+        self.seen.apply(entry)

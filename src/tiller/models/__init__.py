@@ -1,0 +1,1 @@
+"""Four wire protocols, provider presets, retries and prices. Knows nothing of agents."""

@@ -1,0 +1,129 @@
+"""Calls one model: picks the wire protocol, retries what is worth retrying, and prices the reply."""
+
+import asyncio
+import os
+import re
+from importlib import import_module
+from urllib.parse import quote, urlsplit
+
+from tiller.models import wire
+from tiller.models.endpoint import Endpoint
+from tiller.models.errors import ProviderError
+from tiller.models.messages import Input, Reply, Request
+from tiller.models.prices import Catalogue
+from tiller.models.transport import Transport
+from tiller.protocol.events import Notice, Retrying
+from tiller.settings.load import Settings, expand, mask
+
+MAX_RETRY_WAIT = 120
+MAX_STALLS = 2
+_MODULES = {"chat": "chat", "responses": "responses", "messages": "anthropic", "gemini": "gemini"}
+# Fields that a request can do without, by the words in a refusal of them. No table of models stays complete.
+_OPTIONAL = {
+    r"stream_options|include_usage": ("stream_options",),
+    r"prompt_cache_key": ("prompt_cache_key",),
+    r"tool_stream": ("tool_stream",),
+    r"reasoning|thinking|effort|output_config|chat_template_kwargs": (
+        *("reasoning_effort", "reasoning", "include", "thinking", "output_config", "thinkingConfig"),
+        *("enable_thinking", "thinking_budget", "chat_template_kwargs"),
+    ),
+}
+
+
+class ModelClient:
+    def __init__(self, endpoint: Endpoint, settings: Settings, load_blob: wire.LoadBlob, cache_key: str) -> None:
+        module = import_module(f"tiller.models.{_MODULES[endpoint.protocol]}")
+        self.endpoint = endpoint
+        self.catalogue = Catalogue(endpoint)
+        self._settings = settings
+        self._encoder: wire.Encoder = module.Encoder(endpoint, load_blob, cache_key)
+        self._decoder: type[wire.Decoder] = module.Decoder
+        self._refused: dict[bool, set[str]] = {True: set(), False: set()}  # with thinking, and without
+        self._transport = Transport(endpoint.base_url, settings.config, endpoint.is_nearby)
+        path = endpoint.preset.paths.get(endpoint.protocol, self._encoder.path)
+        base, query = endpoint.base_url.partition("?")[0], urlsplit(endpoint.base_url).query
+        self._url = base + path.replace("{model}", quote(endpoint.model.removeprefix("models/"), safe="@"))
+        self._url += f"{'&' if '?' in path else '?'}{query}" if query else ""
+
+    async def complete(self, request: Request, emit: wire.Emit) -> Reply:
+        self.catalogue.begin_loading()
+        self._encoder.refused = self._refused[request.thinking]
+        attempts, attempt, stalls = self._settings.config.max_retries + 1, 1, 0
+        while True:
+            decoder = self._decoder(emit)
+            try:
+                body = self._encoder.body(request)
+                await self._transport.post(self._url, self._headers(request), body, decoder.feed)
+                reply = decoder.finish(self.endpoint.source)
+                if reply.cost_usd is None:
+                    reply.cost_usd = await self.catalogue.cost(reply.usage)
+                return reply
+            except ProviderError as error:
+                reason = self._masked(str(error))
+                if error.kind == "rejected" and self._drop_refused_fields(request, reason):
+                    emit(Notice(f"{self.endpoint.model} refused an optional field, so it is left out. {reason}"))
+                    continue
+                stalls += error.kind == "stalled"
+                delay = _backoff(attempt) if error.retry_after is None else error.retry_after
+                worth_it = error.kind in ("transient", "stalled") and stalls <= MAX_STALLS and delay <= MAX_RETRY_WAIT
+                if not worth_it or attempt == attempts:
+                    raise ProviderError(self._explained(error, reason, attempt), error.kind) from None
+                attempt += 1
+                emit(Retrying(reason, attempt, attempts, round(delay, 2)))
+                await asyncio.sleep(delay)
+
+    def close(self) -> None:
+        self._transport.close()
+
+    def _headers(self, request: Request) -> dict[str, str]:
+        endpoint, preset = self.endpoint, self.endpoint.preset
+        headers = {"content-type": "application/json", "accept": "text/event-stream", "user-agent": "tiller"}
+        native = {"messages": "x-api-key", "gemini": "x-goog-api-key"}.get(endpoint.protocol)
+        if endpoint.protocol == "messages" and not preset.body_version:
+            headers["anthropic-version"] = "2023-06-01"
+        if endpoint.key:
+            # An unknown server gets the key as its protocol's owner takes it.
+            name = preset.key_header or (native if preset.local or not endpoint.provider else None)
+            headers |= {name: endpoint.key} if name else {"authorization": f"Bearer {endpoint.key}"}
+        if preset.initiator_headers:
+            last = request.history[-1]
+            headers["x-initiator"] = "user" if isinstance(last, Input) and not last.results else "agent"
+            if self._encoder.has_images:
+                headers["copilot-vision-request"] = "true"
+        return headers | {name.lower(): expand(value) for name, value in (endpoint.options.headers or {}).items()}
+
+    def _drop_refused_fields(self, request: Request, refusal: str) -> bool:
+        options = self._encoder.options(request)
+        sent = {*options, *options.get("generationConfig", ())} - self._encoder.refused
+        refusal = refusal.replace(self.endpoint.model, "")  # a name such as qwen3-thinking is no complaint
+        for words, fields in _OPTIONAL.items():
+            if re.search(words, refusal, re.I) and sent.intersection(fields):
+                self._encoder.refused.update(fields)
+                return True
+        return False
+
+    def _masked(self, text: str) -> str:
+        key = self.endpoint.key
+        return text.replace(key, mask(key)) if len(key) >= 8 else text
+
+    def _explained(self, error: ProviderError, reason: str, attempts: int) -> str:
+        endpoint, file = self.endpoint, self._settings.path
+        where = f"{endpoint.model} at {endpoint.base_url}"
+        if error.kind == "auth":
+            key = (
+                f"the key {mask(endpoint.key)} from {endpoint.key_source}" if endpoint.key else "a request with no key"
+            )
+            replace = f"Replace it there. Settings are in {file}." if endpoint.key else f"Set `api_key` in {file}."
+            return f"{endpoint.base_url} refused {key}. {reason}\n{replace}"
+        if error.kind == "quota":
+            return f"The account for {where} is out of quota or credit. {reason}"
+        if error.retry_after and error.retry_after > MAX_RETRY_WAIT:
+            return f"{where} asks for a wait of {error.retry_after:,.0f} s, too long to retry. {reason}"
+        if reason.startswith(("HTTP 404", "HTTP 405", "HTTP 200", "HTTP 30")):
+            return f"{where}: {reason}\nCheck the model's name, `protocol`, and that `base_url` includes the version."
+        return f"{where}: {reason}" + (f" Gave up after {attempts} attempts." if attempts > 1 else "")
+
+
+def _backoff(attempt: int) -> float:
+    jitter = 1 - os.urandom(1)[0] / 1024  # so that many sessions do not retry in step
+    return min(0.5 * 2.0 ** min(attempt - 1, 10), 8.0) * jitter

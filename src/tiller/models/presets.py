@@ -1,0 +1,90 @@
+"""What differs between providers. The rows are in presets.json, in the order in which keys are looked for."""
+
+import os
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import msgspec
+from msgspec import Struct, field
+
+from tiller.protocol.errors import UsageError
+from tiller.protocol.text import did_you_mean
+from tiller.settings.schema import Protocol
+
+LOOPBACK = ("localhost", "127.0.0.1", "::1")
+
+
+class Preset(Struct, frozen=True, forbid_unknown_fields=True):
+    base_url: str = ""  # `${NAME}` comes from the environment, or else from `defaults`
+    defaults: dict[str, str] = {}
+    hosts: tuple[str, ...] = ()  # patterns of the provider's other hosts
+    local: bool = False  # needs no key and costs nothing
+    key_variables: tuple[str, ...] = ()
+    key_header: str | None = None  # None: a bearer token
+    protocol: Protocol = "chat"
+    protocol_by_family: dict[str, Protocol] = {}
+    paths: dict[Protocol, str] = {}  # where they differ from the protocol's own
+    model: str | None = None  # used when none is named
+    families: tuple[str, ...] = ()  # a model whose name starts so is this provider's
+    slashed_names: bool = False  # in `a/b`, `a` does not name a provider
+    catalogue: str | None = None  # the provider's id in genai-prices
+    max_output_tokens: int | None = None
+    cache_key: bool = False  # takes `prompt_cache_key`
+    initiator_headers: bool = False
+    body_version: str | None = None  # Messages: the version goes in the body and the model in the path
+    # The rest concerns Chat Completions.
+    cap_field: str = "max_tokens"
+    body: dict[str, Any] = {}
+    thinking_on: dict[str, Any] = field(default_factory=lambda: {"reasoning_effort": "$effort"})
+    thinking_off: dict[str, Any] = field(default_factory=lambda: {"reasoning_effort": "none"})
+    needs_reasoning_field: bool = False
+    mark_claude_cache: bool = False
+
+    def url(self) -> str:
+        """The base URL. A part that the environment does not give stays as `${NAME}`."""
+        head, _, rest = self.base_url.partition("${")
+        name, _, tail = rest.partition("}")
+        value = os.environ.get(name) or self.defaults.get(name)
+        return head + value + tail if name and value else self.base_url
+
+    def key(self) -> tuple[str, str] | None:
+        """The variable that holds this provider's key, and the key."""
+        return next(((name, key) for name in self.key_variables if (key := os.environ.get(name, "").strip())), None)
+
+    def serves(self, url: str) -> bool:
+        there, here = urlsplit(url), urlsplit(self.base_url)
+        if self.local:
+            return there.hostname in LOOPBACK and there.port == here.port
+        if there.scheme != "https":
+            return False
+        return there.hostname == here.hostname or any(fnmatchcase(there.hostname or "", host) for host in self.hosts)
+
+
+PRESETS = msgspec.json.decode(Path(__file__).with_name("presets.json").read_bytes(), type=dict[str, Preset])
+CUSTOM = Preset(slashed_names=True)
+ALIASES = {"google": "gemini", "moonshot": "kimi", "zai": "glm", "mimo": "xiaomi", "dashscope": "qwen"}
+KEY_VARIABLES = frozenset(name for preset in PRESETS.values() for name in preset.key_variables) | {"TILLER_API_KEY"}
+
+
+def provider_named(name: str) -> str | None:
+    """The preset that a name means, however it is spelled: `LM Studio`, `llama.cpp`."""
+    letters = "".join(filter(str.isalnum, name.lower()))
+    return ALIASES.get(letters) or next((known for known in PRESETS if known.replace("-", "") == letters), None)
+
+
+def require_provider(name: str) -> str:
+    if provider := provider_named(name):
+        return provider
+    raise UsageError(f"Unknown provider `{name}`.{did_you_mean(name, list(PRESETS))} `tiller providers` lists them.")
+
+
+def provider_at(url: str) -> str | None:
+    serving = [name for name, preset in PRESETS.items() if preset.serves(url)]
+    # Two presets can share a host; the path tells them apart.
+    return max(serving, key=lambda name: url.startswith(PRESETS[name].base_url.partition("$")[0]), default=None)
+
+
+def maker_of(model: str) -> str | None:
+    return next((name for name, preset in PRESETS.items() if model.lower().startswith(preset.families)), None)

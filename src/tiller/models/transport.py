@@ -1,0 +1,95 @@
+"""One streamed POST, with timeouts, proxies and certificates."""
+
+import asyncio
+import re
+import ssl
+from collections.abc import Callable
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import wreq
+from wreq import exceptions
+
+from tiller.models.errors import ProviderError, from_response
+from tiller.models.presets import LOOPBACK
+from tiller.protocol.errors import UsageError
+from tiller.settings.load import expand
+from tiller.settings.schema import Config
+
+MAX_ERROR_BYTES = 1 << 16
+_RETRY_HEADERS = ("retry-after", "retry-after-ms", "x-should-retry")
+_FAILURES = (
+    exceptions.ConnectionError,
+    exceptions.ProxyConnectionError,
+    exceptions.ConnectionResetError,
+    exceptions.TlsError,
+    exceptions.BodyError,
+    exceptions.DecodingError,
+    exceptions.RequestError,
+    exceptions.TimeoutError,
+)
+
+
+class Transport:
+    def __init__(self, base_url: str, config: Config, nearby: bool) -> None:
+        # A local server may load its model and read the whole prompt before it says anything.
+        self._first_byte = (config.first_byte_timeout_ms or (600_000 if nearby else 120_000)) / 1000
+        self._idle = config.idle_timeout_ms / 1000
+        # A redirect could take the key to another host.
+        options: wreq.ClientConfig = {"redirect": wreq.redirect.Policy.none(), "tcp_nodelay": True}
+        address = urlsplit(base_url)
+        authorities = config.ca_file or ssl.get_default_verify_paths().cafile
+        try:
+            if config.proxy:
+                options["proxies"] = [wreq.Proxy.all(expand(config.proxy))]
+            elif address.hostname in LOOPBACK:
+                options["no_proxy"] = True
+            if address.scheme == "https" and authorities:
+                options["tls_verify"] = wreq.CertStore.from_pem_stack(Path(authorities).expanduser().read_bytes())
+            self._client = wreq.Client(**options)
+        except OSError as error:
+            raise UsageError(f"Cannot read the certificates in {authorities}: {error.strerror}.") from None
+        except (exceptions.BuilderError, exceptions.TlsError) as error:
+            raise UsageError(f"Cannot use the `proxy` or `ca_file` setting: {_cause(error)}.") from None
+
+    async def post(self, url: str, headers: dict[str, str], body: bytes, feed: Callable[[bytes], None]) -> None:
+        """Gives each chunk of a successful reply to `feed`."""
+        now, started = asyncio.get_running_loop().time, False
+        try:
+            async with asyncio.timeout(self._first_byte) as deadline:
+                response = await self._client.post(url, headers=headers, body=body)
+                status, head = response.status.as_int(), b""
+                async with response.stream() as chunks:
+                    async for chunk in chunks:
+                        if not isinstance(chunk, memoryview):
+                            continue
+                        started = True
+                        deadline.reschedule(now() + self._idle)
+                        if len(head) < MAX_ERROR_BYTES:
+                            head += chunk[:MAX_ERROR_BYTES]
+                        elif status != 200:
+                            break
+                        if status == 200:
+                            feed(bytes(chunk))
+        except TimeoutError:
+            silence = f"went silent for {self._idle:g} s" if started else f"sent nothing for {self._first_byte:g} s"
+            raise ProviderError(f"The server {silence}.", "stalled") from None
+        except exceptions.BuilderError:
+            raise UsageError(f"Cannot send a request to {url}. Check `base_url` and `headers`.") from None
+        except _FAILURES as error:
+            if "CERTIFICATE_VERIFY_FAILED" in str(error):
+                advice = "Name its authority's PEM file in `ca_file` or SSL_CERT_FILE."
+                raise ProviderError(f"The server's certificate is not trusted. {advice}", "rejected") from None
+            raise ProviderError(f"The connection failed: {_cause(error)}.") from None
+        if status != 200 or head.lstrip().startswith((b"{", b"[", b"<")):  # an error, or a document and no stream
+            found = {name: response.headers.get(name) for name in _RETRY_HEADERS}
+            raise from_response(status, {k: bytes(v).decode("latin-1") for k, v in found.items() if v}, head)
+
+    def close(self) -> None:
+        self._client.close()
+
+
+def _cause(error: Exception) -> str:
+    """The client's errors are dumps of nested values. The innermost quoted phrase is the readable part."""
+    phrases = re.findall(r'"([^"]+)"', str(error))
+    return phrases[-1] if phrases else "the server closed it" if "Incomplete" in str(error) else type(error).__name__

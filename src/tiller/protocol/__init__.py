@@ -1,0 +1,1 @@
+"""What the core and its front ends say to each other: commands in, events out."""

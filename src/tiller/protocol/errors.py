@@ -1,0 +1,37 @@
+"""Failures that the user can act on, and the exit codes that scripts rely on."""
+
+from typing import Literal
+
+Status = Literal["done", "error", "config_error", "provider_error", "limit", "cancelled", "parked"]
+
+EXIT_CODES: dict[Status, int] = {
+    "done": 0,
+    "error": 1,
+    "config_error": 2,
+    "provider_error": 6,
+    "limit": 7,
+    "parked": 7,
+    "cancelled": 130,
+}
+
+
+class TillerError(Exception):
+    """The message names the cause and the next step."""
+
+    status: Status = "error"
+
+
+class UsageError(TillerError):
+    """The arguments or the configuration are wrong."""
+
+    status: Status = "config_error"
+
+
+class LimitReached(TillerError):
+    """A guard or a limit stopped the turn."""
+
+    status: Status = "limit"
+
+
+class ToolError(Exception):
+    """A tool call failed in a way that the model can read and recover from."""

@@ -1,0 +1,119 @@
+"""What a session tells its front ends."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from tiller.protocol.values import Origin, PlanStep, Result, Usage
+
+
+class Event(Struct, kw_only=True, omit_defaults=True, tag_field="type"):
+    """`seq` numbers the events that are in the journal and can be replayed. Live-only events have none."""
+
+    seq: int | None = None
+
+
+class TurnStarted(Event, tag="turn_started"):
+    """A turn began, or an open one was resumed."""
+
+    session: str
+    model: str
+
+
+class Message(Event, tag="message"):
+    """A message reached the model: from the user, from one of Tiller's guards, or about a job."""
+
+    text: str
+    origin: Origin
+    images: int = 0
+
+
+class TextDelta(Event, tag="text_delta"):
+    """More of the reply's text. Live only."""
+
+    text: str
+
+
+class ThinkingDelta(Event, tag="thinking_delta"):
+    """More of the reply's reasoning. Live only."""
+
+    text: str
+
+
+class Retrying(Event, tag="retrying"):
+    """The request failed and is sent again in `delay` seconds. Drop the deltas that it gave. Live only."""
+
+    reason: str
+    attempt: int
+    attempts: int
+    delay: float
+
+
+class Replied(Event, tag="replied"):
+    """The model finished one reply."""
+
+    text: str
+    thinking: str
+    model: str
+    usage: Usage
+    cost_usd: float | None
+
+
+class Question(Event, tag="question"):
+    """A call waits for approval. Send `Answer`."""
+
+    call: str
+    name: str
+    arguments: dict[str, Any]
+
+
+class Answered(Event, tag="answered"):
+    """A question was answered."""
+
+    call: str
+    allow: bool
+
+
+class ToolStarted(Event, tag="tool_started"):
+    """A call began to run."""
+
+    call: str
+    name: str
+    arguments: dict[str, Any]
+
+
+class ToolOutput(Event, tag="tool_output"):
+    """Lines from a running command. A flood is thinned out. Live only."""
+
+    call: str
+    text: str
+
+
+class ToolFinished(Event, tag="tool_finished"):
+    """A call ended, or was refused without starting. `text` is what the model reads."""
+
+    call: str
+    name: str
+    arguments: dict[str, Any]
+    text: str
+    failed: bool
+    diff: str = ""
+
+
+class PlanUpdated(Event, tag="plan_updated"):
+    """The model replaced its plan."""
+
+    steps: list[PlanStep]
+
+
+class Notice(Event, tag="notice"):
+    """Something that the user should know."""
+
+    text: str
+    level: Literal["info", "warning"] = "info"
+
+
+class TurnEnded(Event, tag="turn_ended"):
+    """The turn is over, however it ended."""
+
+    result: Result

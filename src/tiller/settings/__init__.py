@@ -1,0 +1,1 @@
+"""Config files and the layers of settings above them."""

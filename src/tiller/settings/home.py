@@ -1,0 +1,30 @@
+"""The folder that holds all of Tiller's state."""
+
+import os
+from pathlib import Path
+
+
+def home() -> Path:
+    return Path(os.environ.get("TILLER_HOME") or "~/.tiller").expanduser().absolute()
+
+
+def make_private(folder: Path) -> Path:
+    """Create the folder, and each missing parent, for the owner only."""
+    if not folder.is_dir():
+        make_private(folder.parent)
+        folder.mkdir(mode=0o700, exist_ok=True)
+    return folder
+
+
+def write_private(path: Path, data: bytes, *, durable: bool = False) -> None:
+    """Replace a file whole, so that neither a reader nor a crash sees half of it."""
+    scratch = make_private(path.parent) / f".{path.name}.{os.urandom(4).hex()}"
+    try:
+        with open(os.open(scratch, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+            file.write(data)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)

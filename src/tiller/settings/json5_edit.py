@@ -1,0 +1,87 @@
+"""Changes one value in JSON5 text and leaves every other character as it is."""
+
+import json
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import pyjson5
+
+_TOKEN = re.compile(
+    r"""(?P<skip>[\s\ufeff]+|//[^\r\n]*|/\*.*?\*/)"""
+    r"""|"(?:\\.|[^"\\])*+"|'(?:\\.|[^'\\])*+'|[{}\[\],:]|[^\s{}\[\],:/]+|.""",
+    re.DOTALL,
+)
+_DEPTH = {"{": 1, "[": 1, "}": -1, "]": -1}
+
+
+class _Member(NamedTuple):
+    """Positions are indexes of tokens."""
+
+    name: str
+    key: int
+    first: int
+    last: int
+
+
+def is_blank(text: str) -> bool:
+    return not _tokens(text)
+
+
+def with_value(text: str, path: Sequence[str], value: Any) -> str:
+    """`text` must be a valid JSON5 object, or hold nothing but comments."""
+    newline = "\r\n" if "\r\n" in text else "\n"
+    if is_blank(text):
+        text += f"{newline if text.strip() else ''}{{}}{newline}"
+    tokens, opening = _tokens(text), 0
+    while True:
+        members, closing = _members(tokens, opening)
+        name, *path = path
+        found = next((member for member in reversed(members) if member.name == name), None)
+        if found is None or not path or tokens[found.first][0] != "{":
+            break
+        opening = found.first
+    for inner in reversed(path):
+        value = {inner: value}
+    literal = json.dumps(value, ensure_ascii=False)
+    if found:
+        return text[: tokens[found.first].start()] + literal + text[tokens[found.last].end() :]
+
+    entry = f"{json.dumps(name, ensure_ascii=False)}: {literal}"
+    last, end = tokens[closing - 1], tokens[closing].start()
+    comma = "," if members and last[0] != "," else ""
+    comments = text[last.end() : end].rstrip()
+    space = text[last.end() + len(comments) : end]
+    if "\n" in text[tokens[opening].start() : end] or not members:
+        outer = _indent_at(text, tokens[opening].start())
+        indent = _indent_at(text, tokens[members[-1].key].start()) if members else outer + "  "
+        entry = newline + indent + entry
+        space = space if "\n" in space else newline + outer
+    else:
+        entry = " " + entry
+    trailing = "," if last[0] == "," else ""
+    return text[: last.end()] + comma + comments + entry + trailing + space + text[end:]
+
+
+def _tokens(text: str) -> list[re.Match[str]]:
+    return [token for token in _TOKEN.finditer(text) if not token["skip"]]
+
+
+def _members(tokens: list[re.Match[str]], opening: int) -> tuple[list[_Member], int]:
+    """The members of the object that opens at a token, and its closing brace."""
+    members, at = [], opening + 1
+    while (word := tokens[at][0]) != "}":
+        last = at + 2
+        depth = _DEPTH.get(tokens[last][0], 0)
+        while depth:
+            last += 1
+            depth += _DEPTH.get(tokens[last][0], 0)
+        (name,) = pyjson5.decode(f"{{{word}:0}}")
+        members.append(_Member(name, at, at + 2, last))
+        at = last + 2 if tokens[last + 1][0] == "," else last + 1
+    return members, at
+
+
+def _indent_at(text: str, position: int) -> str:
+    line = text[text.rfind("\n", 0, position) + 1 : position]
+    return line[: len(line) - len(line.lstrip(" \t"))]

@@ -1,0 +1,70 @@
+"""Writes config files, one process at a time."""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pyjson5
+
+from tiller.protocol.errors import TillerError, UsageError
+from tiller.settings.home import make_private, write_private
+from tiller.settings.json5_edit import with_value
+from tiller.settings.load import check, parse, read, unknown_settings
+from tiller.settings.schema import TIERS
+
+_ALWAYS_TEXT = ("api_key", "model")
+
+
+def create(path: Path) -> bool:
+    """Write the starting config. Returns False if there is a file already."""
+    with _locked(path) as target:
+        if target.exists():
+            return False
+        write_private(target, Path(__file__).with_name("template.json5").read_bytes(), durable=True)
+        return True
+
+
+def set_value(path: Path, key: str, value: Any) -> list[str]:
+    """Save one setting, named with dots. Returns warnings."""
+    names = key.split(".")
+    if not all(names):
+        raise UsageError(f"`{key}` is not a setting's name. Write it like `api_key` or `lite.model`.")
+    with _locked(path) as target:
+        text = read(target)
+        before = parse(text, path)
+        tier = before.get(names[0])
+        if names[0] in TIERS and len(names) > 1 and isinstance(tier, str):
+            text = with_value(text, names[:1], {"model": tier})  # the tier keeps its model as it gains a field
+        text = with_value(text, names, value)
+        after = {names[0]: parse(text, path)[names[0]]}
+        warnings = unknown_settings(check(after, "the arguments").given)
+        write_private(target, text.encode(), durable=True)
+    return warnings
+
+
+def value_from(key: str, typed: str) -> Any:
+    """What was typed on a command line: JSON5 where it parses as that, otherwise plain text."""
+    if (key.rpartition(".")[2] in _ALWAYS_TEXT or "headers." in key) and typed != "null":
+        return typed
+    try:
+        return pyjson5.decode(typed)
+    except pyjson5.Json5Exception:
+        return typed
+
+
+@contextmanager
+def _locked(path: Path) -> Iterator[Path]:
+    """Lock the folder, since the file itself is replaced. Yields the file behind any link."""
+    target = path.resolve()
+    try:
+        folder = os.open(make_private(target.parent), os.O_RDONLY)
+        try:
+            fcntl.flock(folder, fcntl.LOCK_EX)
+            yield target
+        finally:
+            os.close(folder)
+    except OSError as error:
+        raise TillerError(f"Cannot write {path}: {error.strerror}. It was not changed.") from None

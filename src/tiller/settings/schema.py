@@ -1,0 +1,60 @@
+"""Every setting, with its type and its default."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from tiller.protocol.values import Approval
+
+Protocol = Literal["chat", "responses", "messages", "gemini"]
+Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+Positive = Annotated[int, Meta(ge=1)]
+Count = Annotated[int, Meta(ge=0)]
+Amount = Annotated[float, Meta(gt=0)]
+
+TIERS = ("main", "lite", "advanced")
+
+
+class Price(Struct, frozen=True, forbid_unknown_fields=True):
+    """US dollars for a million tokens. An unset cache price is the input price."""
+
+    input: float
+    output: float
+    cache_read: float | None = None
+    cache_write: float | None = None
+
+
+class Target(Struct, frozen=True, kw_only=True):
+    """A model and where it is served. These settings go at the top level, or inside a tier."""
+
+    model: str | None = None
+    provider: str | None = None
+    base_url: str | None = None
+    api_key: str | None = None
+    protocol: Protocol | None = None
+    headers: dict[str, str] | None = None
+    reasoning_effort: Effort | None = None
+    thinking_budget: Count | None = None
+    token_budget: Positive | None = None
+    max_output_tokens: Positive | None = None
+    vision: bool | None = None
+    price: Price | None = None
+
+
+class Config(Target, frozen=True, kw_only=True):
+    reasoning_effort: Effort | None = "medium"
+    thinking_budget: Count | None = 8192
+    main: str | Target | None = None
+    lite: str | Target | None = None
+    advanced: str | Target | None = None
+    approval: Approval = "auto"
+    max_turns: Positive = 1000
+    max_cost: Amount | None = None
+    timeout: Amount | None = None
+    shell_timeout_ms: Positive = 120_000
+    first_byte_timeout_ms: Positive | None = None
+    idle_timeout_ms: Positive = 300_000
+    max_retries: Count = 5
+    proxy: str | None = None
+    ca_file: str | None = None
+    declare_all_tools: bool = False

@@ -1,0 +1,93 @@
+"""Tools that change one file."""
+
+from pathlib import Path
+
+from tiller.agent.tool import Effect, ToolContext, ToolResult, tool
+from tiller.journal.entries import Seen
+from tiller.protocol.errors import ToolError
+from tiller.protocol.text import clip
+from tiller.tools.reading import existing, is_notebook
+from tiller.workspace import diff, files, matching
+from tiller.workspace.text import Encoding, digest, encoding_of, with_plain_newlines
+
+MAX_FILE_BYTES = 64 << 20
+
+
+@tool(Effect.WRITE, reports_writes=True)
+async def edit_file(ctx: ToolContext, path: str, old_text: str, new_text: str, replace_all: bool = False) -> ToolResult:
+    """Replace a passage of a file. `old_text` must match exactly one place, unless `replace_all` is set."""
+    target = await existing(ctx, path)
+    name = ctx.workspace.relative(target)
+    before, encoding, text = _open(target, name)
+    notebook = None
+    if is_notebook(target):
+        from tiller.workspace.notebook import Notebook
+
+        notebook = Notebook.parse(text)
+    if notebook:
+        edited, count, overlooked = notebook.edited(old_text, new_text, replace_all)
+        change = diff.unified(notebook.shown(with_outputs=False), Notebook(edited).shown(with_outputs=False))
+    else:
+        edited, count, overlooked = matching.replace(text, old_text, new_text, replace_all)
+        change = diff.unified(text, edited)
+    if edited == text:
+        return ToolResult(f"{name} reads like new_text already, so it is unchanged.")
+    knew_all = ctx.agent.views.seen.first_unseen_line(name, digest(before)) is None
+    seen = _save(ctx, target, encoding.encode(edited, name), before, edited)
+    places = f" in {count} places" if count > 1 else ""
+    loosely = f" old_text matched apart from {overlooked}:\n{clip(change, 4000)}" if overlooked else ""
+    return ToolResult(f"Edited {name}{places}.{loosely}", diff=change, seen=seen if knew_all else None)
+
+
+@tool(Effect.WRITE, reports_writes=True)
+async def write_file(ctx: ToolContext, path: str, content: str) -> ToolResult:
+    """Create a file, or replace all of one that you have read. Prefer edit_file for changes."""
+    target = ctx.workspace.resolve(path)
+    name = ctx.workspace.relative(target)
+    if path.endswith("/"):
+        raise ToolError(f"{path} names a folder. Give a file's path.")
+    if is_notebook(target) and not content.lstrip().startswith("{"):
+        raise ToolError("A notebook is a JSON document. Write that, or change its cells with edit_file.")
+    if not target.exists():
+        if not ctx.workspace.root.is_dir():
+            raise await ctx.workspace.missing(target)
+        seen = _save(ctx, target, content.encode(), None, content)
+        return ToolResult(f"Created {name}.", diff=diff.unified("", content), seen=seen)
+    before, encoding, text = _open(target, name)
+    if text:
+        _require_seen(ctx, name, before, text)
+    content = matching.rewritten(text, content.removeprefix("\ufeff") if encoding.bom else content)
+    seen = _save(ctx, target, encoding.encode(content, name), before, content)
+    return ToolResult(f"Wrote {name}.", diff=diff.unified(text, content), seen=seen)
+
+
+def _open(path: Path, name: str) -> tuple[bytes, Encoding, str]:
+    data = files.read_whole(path, name, MAX_FILE_BYTES)
+    if (encoding := encoding_of(data)) is None:
+        raise ToolError(f"{name} is a binary file, so it is left alone.")
+    return data, encoding, encoding.decode(data, name)
+
+
+def _save(ctx: ToolContext, path: Path, data: bytes, before: bytes | None, text: str) -> Seen:
+    seen = Seen(ctx.workspace.relative(path), digest(data))
+    try:
+        if data != before:
+            ctx.workspace.write(path, data, before)
+    except OSError as error:
+        raise ToolError(f"Cannot write {seen.path}: {error.strerror}. It is unchanged.") from None
+    ctx.workspace.remember(seen.digest, with_plain_newlines(text))
+    return seen
+
+
+def _require_seen(ctx: ToolContext, name: str, data: bytes, text: str) -> None:
+    seen, now = ctx.agent.views.seen, digest(data)
+    line, then = seen.first_unseen_line(name, now), seen.digest(name)
+    if line is None:
+        return
+    if then is None:
+        raise ToolError(f"{name} exists and you have not read it, so it was not overwritten. Read it first.")
+    if then == now:
+        raise ToolError(f"You have not read {name} from line {line}, so it was not overwritten. Read on, or edit it.")
+    old = ctx.workspace.recall(then)
+    change = "" if old is None else f" What changed:\n{clip(diff.unified(old, text), 8000)}"
+    raise ToolError(f"{name} has changed since you read it, so it was not overwritten. Read it again.{change}")

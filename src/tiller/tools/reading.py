@@ -1,0 +1,100 @@
+"""Tools that read one file."""
+
+import asyncio
+import io
+from functools import partial
+from pathlib import Path
+from typing import BinaryIO
+
+from tiller.agent.tool import Effect, ToolContext, ToolResult, tool
+from tiller.journal.entries import Seen
+from tiller.models.messages import Image
+from tiller.protocol.errors import ToolError
+from tiller.workspace import files, images, paging
+from tiller.workspace.text import SAMPLE_BYTES, Encoding, digest, encoding_of, with_plain_newlines
+
+MAX_WHOLE_BYTES = 8 << 20  # a larger file is streamed
+MAX_NOTEBOOK_BYTES = 64 << 20
+
+
+@tool(Effect.READ, max_chars=paging.MAX_CHARS)
+async def read_file(
+    ctx: ToolContext, path: str, offset: int = 1, limit: int = paging.MAX_LINES, column: int = 1
+) -> ToolResult:
+    """Read a text file, notebook or image. `offset` is the first line (from 1), `limit` the number of lines."""
+    target = await existing(ctx, path)
+    if target.suffix.lower() in images.SUFFIXES:
+        return await _picture(ctx, target)
+    if limit < 1 or offset < 0 or column < 1:
+        raise ToolError("`offset`, `limit` and `column` count from 1.")
+    name, offset = ctx.workspace.relative(target), max(offset, 1)
+    file, size = files.open_regular(target, name)
+    with file:
+        streamed = size > (MAX_NOTEBOOK_BYTES if is_notebook(target) else MAX_WHOLE_BYTES)
+        # Files under /proc claim to be empty, so never trust the size alone.
+        data = file.read(SAMPLE_BYTES if streamed else size or MAX_WHOLE_BYTES) or b""
+        if (encoding := encoding_of(data)) is None:
+            return ToolResult(f"{name} is a binary file of {size:,} bytes.")
+        if streamed:
+            page = await asyncio.to_thread(_streamed_page, file, encoding, offset, limit, column)
+            return ToolResult(page.text + _remarks(page, f"a file of {size / 2**20:,.0f} MB", encoding))
+    text, hint = with_plain_newlines(data[len(encoding.bom) :].decode(encoding.name, "replace")), ""
+    content = digest(data)
+    if not text:
+        return ToolResult(f"{name} is empty.", seen=Seen(name, content))
+    ctx.workspace.remember(content, text)
+    if is_notebook(target):
+        from tiller.workspace.notebook import HINT, Notebook
+
+        if notebook := Notebook.parse(text):
+            text, hint = notebook.shown(), f"\n{HINT}"
+    page = paging.page_of([text], offset, limit, column)
+    total = text.count("\n") + (not text.endswith("\n"))
+    seen = Seen(name, content, page.first, None if page.ended else page.last) if page.text else None
+    return ToolResult(page.text + _remarks(page, f"{total:,}", encoding) + hint, seen=seen)
+
+
+@tool(Effect.READ, declared=False)
+async def read_image(ctx: ToolContext, path: str) -> ToolResult:
+    """Look at a PNG, JPEG, GIF, WebP, BMP or TIFF image."""
+    return await _picture(ctx, await existing(ctx, path))
+
+
+async def existing(ctx: ToolContext, path: str) -> Path:
+    target = ctx.workspace.resolve(path)
+    if not target.exists():
+        raise await ctx.workspace.missing(target)
+    return target
+
+
+def is_notebook(path: Path) -> bool:
+    return path.suffix.lower() == ".ipynb"
+
+
+async def _picture(ctx: ToolContext, path: Path) -> ToolResult:
+    name = ctx.workspace.relative(path)
+    if ctx.agent.model.endpoint.options.vision is False:
+        raise ToolError(f"{name} is an image, and this model cannot see images.")
+    picture = await asyncio.to_thread(images.prepare, files.read_whole(path, name, images.MAX_FILE_BYTES), name)
+    image = Image(picture.media_type, ctx.agent.journal.store.put_blob(picture.data))
+    return ToolResult(picture.caption, images=(image,))
+
+
+def _streamed_page(file: BinaryIO, encoding: Encoding, offset: int, limit: int, column: int) -> paging.Page:
+    file.seek(len(encoding.bom))
+    with io.TextIOWrapper(file, encoding.name, "replace") as text:
+        return paging.page_of(iter(partial(text.read, 1 << 18), ""), offset, limit, column)
+
+
+def _remarks(page: paging.Page, total: str, encoding: Encoding) -> str:
+    if not page.text:
+        raise ToolError(f"That is past the end of the file, which has {page.last:,} lines.")
+    remarks = [] if encoding.name.startswith("utf") else [f"Read as {encoding.name}."]
+    if page.column:
+        remarks.append(
+            f"Line {page.first:,} is cut here. Go on with offset={page.first} and column={page.column}, "
+            f"or skip it with offset={page.first + 1}."
+        )
+    elif not page.ended:
+        remarks.append(f"Lines {page.first:,}-{page.last:,} of {total}. Go on with offset={page.last + 1}.")
+    return f"\n[{' '.join(remarks)}]" if remarks else ""

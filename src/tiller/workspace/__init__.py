@@ -1,0 +1,1 @@
+"""The user's files and the commands that run on them."""

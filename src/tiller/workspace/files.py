@@ -1,0 +1,100 @@
+"""Opens and replaces the user's files."""
+
+import os
+import stat
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from tiller.protocol.errors import ToolError
+
+_KINDS = {
+    stat.S_IFDIR: "a folder; list_files shows what is in it",
+    stat.S_IFIFO: "a named pipe, not a file",
+    stat.S_IFSOCK: "a socket, not a file",
+    stat.S_IFCHR: "a device, not a file",
+    stat.S_IFBLK: "a device, not a file",
+}
+
+
+def open_regular(path: Path, shown_as: str) -> tuple[BinaryIO, int]:
+    """The open file and its size. A pipe or a device is never opened: that alone can block, or have effects."""
+    info = path.stat()
+    if not stat.S_ISREG(info.st_mode):
+        raise ToolError(f"{shown_as} is {_KINDS.get(stat.S_IFMT(info.st_mode), 'not a file')}.")
+    return open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb"), info.st_size
+
+
+def read_whole(path: Path, shown_as: str, limit: int) -> bytes:
+    file, size = open_regular(path, shown_as)
+    with file:
+        if size > limit:
+            raise ToolError(f"{shown_as} has {size / 2**20:,.0f} MB, and the limit for this is {limit >> 20} MB.")
+        return file.read()
+
+
+def replace_content(path: Path, data: bytes, before: bytes | None) -> None:
+    """Give a file new content, whole or not at all, and keep its links, mode, owner and extended attributes.
+
+    `path` has its symbolic links resolved. `before` is the present content, or None for a new file.
+    """
+    if before is None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    elif not os.access(path, os.W_OK):
+        raise PermissionError(13, "The file is read-only")
+    scratch = path.with_name(f".tiller-{os.urandom(4).hex()}.tmp")
+    try:
+        descriptor = os.open(scratch, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666 if before is None else 0o600)
+    except PermissionError:
+        if before is None:
+            raise
+        _overwrite(path, data, before)  # the folder is read-only, though the file is not
+        return
+    try:
+        with open(descriptor, "wb") as file:
+            file.write(data)
+            file.flush()
+            swappable = before is None or _take_identity(descriptor, path)
+        if before is not None and path.read_bytes() != before:
+            raise ToolError("The file changed while the edit was being made, so it was left alone. Read it again.")
+        if swappable:
+            with suppress(OSError):  # a file that is a mount point cannot be swapped
+                scratch.replace(path)
+                return
+        _overwrite(path, data, before)  # if Tiller is killed in this, the scratch file stays as a whole copy
+    finally:
+        with suppress(FileNotFoundError):
+            scratch.unlink()
+
+
+def _take_identity(descriptor: int, path: Path) -> bool:
+    """Make the new file all that the old one is. False if that cannot be done."""
+    old, new = path.stat(), os.fstat(descriptor)
+    if old.st_nlink > 1 or not hasattr(os, "listxattr"):
+        return False
+    try:
+        if (old.st_uid, old.st_gid) != (new.st_uid, new.st_gid):
+            os.fchown(descriptor, old.st_uid, old.st_gid)
+        names = os.listxattr(path)
+        for name in set(os.listxattr(descriptor)) - set(names):  # an ACL that the folder hands down
+            os.removexattr(descriptor, name)
+        for name in names:
+            os.setxattr(descriptor, name, os.getxattr(path, name))
+        os.fchmod(descriptor, stat.S_IMODE(old.st_mode))
+    except OSError:
+        return False
+    return True
+
+
+def _overwrite(path: Path, data: bytes, before: bytes | None) -> None:
+    def put(content: bytes) -> None:
+        with open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o666), "wb") as file:
+            file.write(content)
+            file.truncate()
+
+    try:
+        put(data)
+    except OSError:
+        if before is not None:
+            put(before)  # these bytes have their room on the disk already
+        raise

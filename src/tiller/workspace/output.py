@@ -1,0 +1,101 @@
+"""A command's output in bounded memory and on bounded disk."""
+
+import codecs
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from tiller.settings.home import make_private
+
+MAX_CHARS = 16_000
+MAX_LOG_BYTES = 8 << 20
+MAX_FOLDER_BYTES = 256 << 20
+LIVE_CHARS_A_SECOND = 200_000
+_HALF = MAX_CHARS // 2
+
+
+class SpillFolder:
+    """Holds a session's long outputs, and drops the oldest when they pass the quota."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._unchecked = MAX_FOLDER_BYTES
+
+    def append(self, name: str, data: bytes) -> None:
+        self._unchecked += len(data)
+        if self._unchecked > MAX_FOLDER_BYTES // 8:
+            self._unchecked = room = 0
+            for file in sorted(make_private(self.path).iterdir(), key=lambda file: -file.stat().st_mtime_ns):
+                room += file.stat().st_size
+                if room > MAX_FOLDER_BYTES * 7 // 8:
+                    file.unlink()
+        with (self.path / name).open("ab") as log:
+            log.write(data)
+
+
+class Output:
+    """Keeps the head and the tail of what has not been taken yet, and spills a long output to a log."""
+
+    def __init__(self, folder: SpillFolder, name: str, on_lines: Callable[[str], None] | None = None) -> None:
+        self.on_lines = on_lines
+        self.total_bytes = 0
+        self._folder, self._name = folder, f"{name}.log"
+        self._decode = codecs.getincrementaldecoder("utf-8")("replace").decode
+        self._head = self._tail = self._line = ""
+        self._unread = 0
+        self._unspilled = b""
+        self._spill_error: str | None = None
+        self._live_chars, self._live_since = 0, 0.0
+
+    def write(self, data: bytes) -> None:
+        text = self._decode(data, not data)
+        self._unread += len(text)
+        room = _HALF - len(self._head)
+        self._head += text[:room]
+        self._tail = (self._tail + text[max(room, len(text) - _HALF) :])[-_HALF:]
+        self._spill(data)
+        if self.on_lines:
+            self._show(self.on_lines, text, final=not data)
+
+    def take(self) -> str:
+        """What came since the last call."""
+        omitted = self._unread - len(self._head) - len(self._tail)
+        gap = f"\n[{omitted:,} characters omitted. {self._where()}]\n" if omitted else ""
+        text = self._head + gap + self._tail
+        self._head, self._tail, self._unread = "", "", 0
+        return text
+
+    def _where(self) -> str:
+        if self._spill_error:
+            return f"They could not be saved: {self._spill_error}."
+        extent = (
+            "The whole output is" if self.total_bytes <= MAX_LOG_BYTES else f"The first {MAX_LOG_BYTES >> 20} MB are"
+        )
+        return f"{extent} in {self._folder.path / self._name}"
+
+    def _spill(self, data: bytes) -> None:
+        self._unspilled += data[: max(0, MAX_LOG_BYTES - self.total_bytes)]
+        self.total_bytes += len(data)
+        if self._unspilled and self.total_bytes > MAX_CHARS:
+            data, self._unspilled = self._unspilled, b""
+            try:
+                self._folder.append(self._name, data)
+            except OSError as error:
+                self._spill_error = error.strerror
+                with suppress(OSError):  # the journal needs the room more
+                    (self._folder.path / self._name).unlink()
+
+    def _show(self, on_lines: Callable[[str], None], text: str, final: bool) -> None:
+        if (now := time.monotonic()) - self._live_since > 1:
+            self._live_chars, self._live_since = 0, now
+        if self._live_chars > LIVE_CHARS_A_SECOND:
+            return
+        self._live_chars += len(text)
+        text = self._line + text
+        end = len(text) if final else max(text.rfind("\n"), text.rfind("\r")) + 1
+        lines, self._line = (text[:end], text[end:]) if len(text) - end < _HALF else (text, "")
+        if self._live_chars > LIVE_CHARS_A_SECOND:
+            lines, self._line = lines + "[…]\n", ""
+        if lines:
+            on_lines(lines)

@@ -1,0 +1,113 @@
+"""Tells whether a command line only reads. Whatever is not plainly so counts as writing."""
+
+import re
+import shlex
+from collections.abc import Callable
+from functools import cache
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from tree_sitter import Node, Parser
+
+MAX_CHARS = 10_000
+MAX_DEPTH = 100
+
+# No argument makes one of these write a file or run another program.
+_HARMLESS = frozenset(
+    {"basename", "cat", "cd", "cmp", "column", "comm", "cut", "df", "diff", "dirname", "du", "echo", "egrep", "false"}
+    | {"fgrep", "fold", "grep", "head", "id", "jq", "ls", "md5sum", "nl", "nproc", "od", "paste", "ps", "pwd"}
+    | {"readlink", "realpath", "rev", "seq", "sha1sum", "sha256sum", "sleep", "stat", "tac", "tail", "tr", "true"}
+    | {"type", "uname", "wc", "which", "whoami"}
+)
+_GIT_READS = frozenset(
+    {"blame", "cat-file", "describe", "diff", "grep", "log", "ls-files", "ls-tree", "merge-base", "rev-list"}
+    | {"rev-parse", "shortlog", "show", "status"}
+)
+_GIT_LISTINGS = {"branch": "-a -r -v -vv --all --list --show-current", "remote": "-v", "tag": "-l --list"}
+_STRUCTURE = frozenset(
+    {"program", "list", "pipeline", "subshell", "negated_command", "redirected_statement", "command_substitution"}
+    | {"string", "string_content", "raw_string", "word", "number", "concatenation", "comment"}
+    | {"simple_expansion", "variable_name", "special_variable_name"}
+)
+
+
+def _without(pattern: str) -> Callable[[list[str]], bool]:
+    return lambda arguments: not any(re.match(pattern, argument) for argument in arguments)
+
+
+def _git(arguments: list[str]) -> bool:
+    action, *rest = arguments[arguments[:1] == ["--no-pager"] :] or [""]
+    if action in _GIT_LISTINGS:
+        return set(rest) <= set(_GIT_LISTINGS[action].split())
+    return action in _GIT_READS and _without(r"--(ou|op|ext|textc|filt)|-\w*O")(rest)
+
+
+def _sed(arguments: list[str]) -> bool:
+    script, *files = arguments[arguments[:1] == ["-n"] :] or [""]
+    return bool(re.fullmatch(r"([\d$]+(,[\d$]+)?[pq];?)+", script)) and _without("-")(files)
+
+
+# These are harmless only with some arguments, so every argument must be known before the shell expands it.
+_CONDITIONAL: dict[str, Callable[[list[str]], bool]] = {
+    "date": lambda arguments: all(argument.startswith("+") or argument == "-u" for argument in arguments),
+    "file": _without(r"-\w*C|--co"),
+    "find": _without(r"-(delete|exec|ok|fprint|fls)"),
+    "git": _git,
+    "printf": _without("-v"),
+    "rg": _without(r"--(pre|hostname-bin|search-zip)|-\w*z"),
+    "sed": _sed,
+    "sort": _without(r"-\w*[oT]|--(o|co|t)"),
+    "test": _without("-v"),
+    "tree": _without(r"-\w*[oR]"),
+    "uniq": lambda arguments: all(re.fullmatch(r"-[cdiu]+", argument) for argument in arguments),
+}
+
+
+@cache
+def _parser() -> "Parser":
+    import tree_sitter_bash
+    from tree_sitter import Language, Parser
+
+    return Parser(Language(tree_sitter_bash.language()))
+
+
+def is_read_only(command: str) -> bool:
+    # The parser and bash disagree about backticks, continued lines and control characters.
+    if len(command) > MAX_CHARS or re.search(r"`|\\\n|[\x00-\x08\x0b-\x1f]", command):
+        return False
+    root = _parser().parse(command.encode()).root_node
+    return not root.has_error and _reads(root, 0)
+
+
+def _reads(node: "Node", depth: int) -> bool:
+    if depth > MAX_DEPTH:
+        return False
+    if node.type == "file_redirect":
+        return bool(re.fullmatch(r"\d?(>&\d|(&?>>?|<) ?/dev/null|< ?[\w.][\w./-]*)", _text(node)))
+    inner = node.named_children
+    if node.type == "command":
+        if not inner or inner[0].type != "command_name" or not _allows(_text(inner[0]), inner[1:]):
+            return False
+        inner = inner[1:]
+    elif node.type not in _STRUCTURE or any(child.type == "&" for child in node.children):
+        return False
+    return all(_reads(child, depth + 1) for child in inner)
+
+
+def _allows(program: str, arguments: "list[Node]") -> bool:
+    if program not in _CONDITIONAL:
+        return program in _HARMLESS
+    words = [_text(argument) for argument in arguments]
+    for word in words:
+        unquoted = re.sub(r"""'[^']*'|"[^"$\\]*"|\\.""", "", word)
+        # A pattern could match a file whose name is an option, unless it begins with a plain character.
+        if re.search(r"""[$"{<>(]""", unquoted) or (re.search(r"[*?\[]", unquoted) and not re.match(r"[\w./]", word)):
+            return False
+    try:
+        return _CONDITIONAL[program](shlex.split(" ".join(words)))
+    except ValueError:
+        return False
+
+
+def _text(node: "Node") -> str:
+    return (node.text or b"").decode()

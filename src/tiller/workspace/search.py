@@ -1,0 +1,91 @@
+"""Lists and searches files with ripgrep, which honours ignore files."""
+
+import asyncio
+import os
+import re
+import sysconfig
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from subprocess import DEVNULL, PIPE
+
+from tiller.protocol.errors import ToolError
+
+TIMEOUT_SECONDS = 30
+_COMMON = ("--no-config", "--hidden", "--no-require-git", "--no-messages", "--glob=!.git", "--null")
+
+
+@cache
+def _program() -> str:
+    from shutil import which
+
+    folders = [sysconfig.get_path("scripts"), sysconfig.get_path("scripts", sysconfig.get_preferred_scheme("user"))]
+    if found := which("rg", path=os.pathsep.join([*folders, os.environ.get("PATH", "")])):
+        return found
+    raise ToolError("ripgrep is missing. Reinstall Tiller, or put `rg` on PATH.")
+
+
+async def files(root: Path, folder: str, glob: str | None, limit: int) -> tuple[list[str], bool]:
+    """Sorted paths, and whether that is all of them."""
+    options, wanted = _filter(glob, folder)
+    found, complete = await _records(root, ["--files", *options, "--", folder], b"\0", wanted, limit)
+    return sorted(found), complete
+
+
+async def matches(root: Path, folder: str, pattern: str, glob: str | None, limit: int) -> tuple[list[str], bool]:
+    """Lines as `path:number:text`, sorted by path, and whether that is all of them."""
+    options, wanted = _filter(glob, folder)
+    options += ["--line-number", "--with-filename", "--crlf", "--max-columns=300", "--max-columns-preview"]
+    options += ["--multiline"] if "\\n" in pattern or "\n" in pattern else []
+    found, complete = await _records(root, [*options, "--regexp", pattern, "--", folder], b"\n", wanted, limit)
+    found.sort(key=lambda line: line.partition("\0")[0])
+    return [line.replace("\0", ":", 1).rstrip("\r") for line in found], complete
+
+
+def _filter(glob: str | None, folder: str) -> tuple[list[str], Callable[[str], object]]:
+    """ripgrep's own --glob would bring back ignored files, so it gets only the name's part, as a file type."""
+    if not glob:
+        return [], bool
+    if glob.startswith("!"):
+        return [f"--glob={glob}"], bool
+    glob = glob.removeprefix("./")
+    name = glob.rpartition("/")[2]
+    plain = name.strip("*") and ":" not in name and name.count("{") == name.count("}")
+    options = [f"--type-add=wanted:{name}", "--type=wanted"] if plain else []
+    parts = {"**/": "(.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]", "{": "(", "}": ")", "[!": "[^", "[": "[", "]": "]"}
+    parts |= {"-": "-", ",": "|" if "{" in glob else ","}
+    expression = re.sub(r"\*\*/?|\[!|.", lambda token: parts.get(token[0]) or re.escape(token[0]), glob)
+    start = f"({re.escape(folder)}/)?" if "/" in glob else "(.*/)?"
+    try:
+        return options, re.compile(start + expression).fullmatch
+    except re.error:
+        raise ToolError(f"{glob} is not a valid glob. Write it like *.py or src/**/*.{{ts,tsx}}.") from None
+
+
+async def _records(
+    root: Path, arguments: list[str], separator: bytes, wanted: Callable[[str], object], limit: int
+) -> tuple[list[str], bool]:
+    process = await asyncio.create_subprocess_exec(
+        _program(), *_COMMON, *arguments, cwd=root, stdin=DEVNULL, stdout=PIPE, stderr=PIPE
+    )
+    assert process.stdout
+    found: list[str] = []
+    rest, complete = b"", False
+    try:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(TIMEOUT_SECONDS):
+                while len(found) <= limit and not complete:
+                    chunk = await process.stdout.read(1 << 18)
+                    whole, _, rest = (rest + chunk).rpartition(separator)
+                    records = (os.fsdecode(record).removeprefix("./") for record in whole.split(separator) if record)
+                    found += [record for record in records if wanted(record.partition("\0")[0])]
+                    complete = not chunk
+    finally:
+        if not complete and process.returncode is None:
+            with suppress(ProcessLookupError):
+                os.kill(process.pid, 9)  # not process.kill(), which may reap it behind asyncio's back
+        _, complaint = await process.communicate()
+    if complaint and not found:
+        raise ToolError(complaint.decode(errors="replace").strip().removeprefix("rg: "))
+    return found[:limit], complete and len(found) <= limit
