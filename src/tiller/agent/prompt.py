@@ -23,7 +23,7 @@ _GONE = "(no longer applies)"
 
 
 def system_prompt(root: Path, facts: dict[str, str]) -> str:
-    return f"{_RULES}\nWorking directory: {well_formed(str(root))}\n{facts_text(facts)}"
+    return f"{_RULES}\nWorking directory (give paths relative to it): {well_formed(str(root))}\n{facts_text(facts)}"
 
 
 def briefing(root: Path, approval: Approval, known: dict[str, str]) -> Briefed | None:

@@ -54,7 +54,8 @@ def assemble(
     # A function that does not say what it does may do anything.
     own_tools = [tool if isinstance(tool, Tool) else Tool(tool, Effect.WRITE) for tool in tools]
     toolbox = Toolbox([*TOOLS, *own_tools], settings.config.declare_all_tools)
-    workspace = Workspace(root, store.folder / "output", KEY_VARIABLES)
+    holding_the_key = {name for name, value in os.environ.items() if len(value) >= 8 and value == model.endpoint.key}
+    workspace = Workspace(root, store.folder / "output", KEY_VARIABLES | holding_the_key)
     store.own()
     try:
         agent = Agent(settings.config, model, workspace, Journal(store, store.session), toolbox, emit, interactive)

@@ -33,11 +33,13 @@ def latest(workspace: Path) -> str:
 
 
 def replay(session: str, after: int = 0, *, follow: bool = False) -> Iterator[Event]:
-    """A session's events with a number above `after`. With `follow`, waits for more until the open turn ends."""
-    events = Replay(Journal(_existing(session), session))
+    """A session's events with a number above `after`. With `follow`, waits for more while its owner runs a turn."""
+    found = _existing(session)
+    events = Replay(Journal(found, session))
     while True:
+        more_may_come = follow and found.has_owner()
         yield from (event for event in events.new_events() if (event.seq or 0) > after)
-        if not follow or events.turn.status is not None:
+        if not more_may_come or events.turn.status is not None:
             return
         time.sleep(POLL_SECONDS)
 

@@ -30,6 +30,8 @@ class Store(Protocol):
 
     def release(self) -> None: ...
 
+    def has_owner(self) -> bool: ...
+
     def read(self, position: int = 0) -> Iterator[bytes]:
         """The lines from a position on. A position counts bytes; the last line may be torn, and lack its newline."""
 
@@ -67,12 +69,11 @@ class FileStore:
             descriptor = os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
         except OSError as error:
             raise self._failure(error) from None
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            owned = os.fstat(descriptor).st_nlink > 0  # the last owner may just have deleted it
-        except BlockingIOError:
-            owned = False
-        if not owned:
+        for _ in range(10):  # `has_owner` holds the lock for an instant
+            if locked := _lock(descriptor, fcntl.LOCK_EX):
+                break
+            time.sleep(0.005)
+        if not locked or not os.fstat(descriptor).st_nlink:  # the last owner may just have deleted it
             os.close(descriptor)
             raise SessionBusy(
                 f"Session {self.session} is in use by another Tiller. Wait for it to end, "
@@ -84,6 +85,11 @@ class FileStore:
         if self._descriptor is not None:
             os.close(self._descriptor)
             self._descriptor = None
+
+    def has_owner(self) -> bool:
+        with suppress(FileNotFoundError), self.path.open("rb") as file:
+            return not _lock(file.fileno(), fcntl.LOCK_SH)
+        return False
 
     def read(self, position: int = 0) -> Iterator[bytes]:
         with suppress(FileNotFoundError), self.path.open("rb") as file:
@@ -151,6 +157,14 @@ class FileStore:
             f"Cannot write to {self.folder}: {error.strerror}. What was saved before is intact. "
             f"Once that is fixed, go on with `tiller run --session {self.session}`."
         )
+
+
+def _lock(descriptor: int, kind: int) -> bool:
+    try:
+        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
 
 
 def stored() -> Iterator[tuple[FileStore, float]]:

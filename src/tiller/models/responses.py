@@ -104,7 +104,7 @@ class Decoder(wire.Decoder):
     def _part(self, event: Json, kind: type[Part]) -> int:
         """Copilot changes ids on every event, and llama.cpp gives ids but no index."""
         item = event.get("item") or {}
-        key = event.get("output_index", event.get("item_id") or item.get("id") or f"fc_{item.get('call_id')}")
+        key = event.get("output_index", event.get("item_id") or item.get("id") or item.get("call_id"))
         if key not in self._at:
             self._at[key] = self.add(kind())
         return self._at[key]

@@ -33,7 +33,7 @@ _FAILURES = (
 class Transport:
     def __init__(self, base_url: str, config: Config, nearby: bool) -> None:
         # A local server may load its model and read the whole prompt before it says anything.
-        self._first_byte = (config.first_byte_timeout_ms or (600_000 if nearby else 120_000)) / 1000
+        self._first_byte = (config.first_byte_timeout_ms or (300_000 if nearby else 120_000)) / 1000
         self._idle = config.idle_timeout_ms / 1000
         # A redirect could take the key to another host.
         options: wreq.ClientConfig = {"redirect": wreq.redirect.Policy.none(), "tcp_nodelay": True}

@@ -105,7 +105,7 @@ def _loose(old: str, any_indent: bool) -> str:
             continue
         if any_indent and pattern:
             # A passage that begins without indentation may begin in the middle of a line.
-            middle = r"|(?<![ \t])" if number == 0 and line[0] not in " \t" else ""
+            middle = "|" if number == 0 and line[0] not in " \t" else ""
             pattern = rf"(?:{_LINE_START}[ \t]*+{middle}){pattern}"
         elif number == 0 and line[:1] in (" ", "\t") and pattern:
             pattern = _LINE_START + pattern
@@ -121,18 +121,20 @@ class _Indents:
     """Carries the model's indentation over to the file's, by what the matched lines show."""
 
     def __init__(self, old: str, found: str, text: str) -> None:
-        pairs = zip(old.split("\n"), lines_of(found), strict=True)
-        # Later lines win: the first may have been quoted from its middle.
-        self._known = {_indent(quoted): _indent(real) for quoted, real in pairs if quoted.strip()}
-        self._first = (_indent(old), _indent(found))
+        lines = zip(old.split("\n"), lines_of(found), strict=True)
+        first, *rest = pairs = [(_indent(quoted), _indent(real)) for quoted, real in lines if quoted.strip()]
+        # If only the first line is off, it was quoted without its indentation and says nothing about the others.
+        others_agree = all(quoted.expandtabs(4) == real.expandtabs(4) for quoted, real in rest)
+        self._known = dict(rest if rest and others_agree and not first[0] else pairs)
         self._character = "".join(self._known.values())[:1] or ("\t" if "\n\t" in text else " ")
 
-    def carry(self, line: str, is_first: bool, lines: list[str]) -> str:
+    def carry(self, line: str, replaces: tuple[str, str], lines: list[str]) -> str:
+        """`replaces` is the line in whose place this one goes, as quoted and as the file has it."""
         indent = _indent(line)
         if not line.strip():
             return line
-        if is_first and indent == self._first[0]:
-            return self._first[1] + line[len(indent) :]
+        if replaces[0].strip() and indent == _indent(replaces[0]):
+            return _indent(replaces[1]) + line[len(indent) :]
         if indent in self._known:
             return self._known[indent] + line[len(indent) :]
         quoted = min(self._known, key=lambda known: abs(len(known) - len(indent)))
@@ -170,7 +172,7 @@ def _merged(found: str, old: str, new: str, ending: str, indents: _Indents | Non
         if origin is not None and quoted[origin] == line:
             line = body
         elif indents:
-            line = indents.carry(line, number == 0, wanted)
+            line = indents.carry(line, ("" if origin is None else quoted[origin], body), wanted)
         merged.append(line if number == len(wanted) - 1 else line + (before[len(body) :] or ending))
     return "".join(merged)
 

@@ -1,6 +1,7 @@
 """A command's output in bounded memory and on bounded disk."""
 
 import codecs
+import os
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -30,7 +31,7 @@ class SpillFolder:
                 room += file.stat().st_size
                 if room > MAX_FOLDER_BYTES * 7 // 8:
                     file.unlink()
-        with (self.path / name).open("ab") as log:
+        with open(os.open(self.path / name, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), "ab") as log:
             log.write(data)
 
 
