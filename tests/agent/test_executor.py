@@ -122,7 +122,7 @@ async def test_a_turn_parked_at_a_question_is_resumed_by_another_process(project
             if isinstance(event, events.Question):
                 session.send(commands.Answer(event.call, True) if event.call.endswith(".0") else commands.Park())
     assert event.result.status == "parked" and project.read("log") == b"1\n"
-    assert project.headless("--session", "s").returncode == 0
+    assert project.headless("--session", "s", "--approval", "auto").returncode == 0
     assert project.read("log") == b"1\n2\n" and len(project.model.requests) == 2
 
 
@@ -153,4 +153,5 @@ async def test_changed_files_are_learnt_from_the_files(project):
         ["deleted", "edited", "here", "sub/moved"],
         "unverified",
     )
+    assert (await project.run(shell("ln -s nowhere link"))).changed_files == ["link"]
     assert (await project.run(shell("python3 -c 1"))).verification.verdict == "no_changes"

@@ -1,6 +1,6 @@
 import pytest
 
-from support.model import HttpError, call, say, shell
+from support.model import HttpError, call, say, shell, together
 from support.streams import Call, Reply
 from tiller import events
 
@@ -104,3 +104,18 @@ async def test_reasoning_that_the_provider_no_longer_accepts_is_left_out(project
     result = await project.run(first, HttpError(400, "Invalid `signature` in `thinking` block"), protocol="messages")
     assert result.status == "done" and "Hmm." not in project.model.requests[-1].text
     assert "reasoning" in project.seen(events.Notice)[0].text
+
+
+async def test_a_new_attempt_resets_the_count_and_a_repeated_one_does_not(project):
+    attempts = [step for n in range(7) for step in (shell(f"echo {n} > f; exit 1"), shell("exit 1"))]
+    assert (await project.run(*attempts)).status == "done"
+    project.model.otherwise = lambda request: together(shell("mkdir -p out"), shell("false"))
+    assert "same failing" in (await project.run()).error
+
+
+async def test_results_too_large_for_a_small_window_are_cut_and_not_dropped(project):
+    for name in "abcde":
+        project.write(name, f"start of {name}\n" + "filler line\n" * 3000)
+    results = await project.results(together(*(call("read_file", path=name) for name in "abcde")), token_budget=8192)
+    assert [result[:10] for result in results] == [f"start of {name}" for name in "abcde"]
+    assert len(project.model.requests[-1].raw) < 8192 * 3

@@ -119,3 +119,19 @@ async def test_a_session_that_was_never_used_leaves_nothing(project):
     async with project.open():
         pass
     assert list((project.home / "sessions").iterdir()) == []
+
+
+async def test_leaving_a_stream_cancels_its_turn_and_the_next_can_start(project):
+    project.model.play(shell("sleep 600"))
+    async with project.open() as session:
+        async for event in session.stream("Go."):
+            if isinstance(event, events.ToolStarted):
+                break
+        assert (await session.run("Again.")).text == "Done."
+
+
+async def test_a_tool_may_have_a_list_as_a_default_and_may_try_to_exit(project):
+    def tagged(tags: list[str] = ["x"]) -> str:  # noqa: B006
+        sys.exit(tags[0])
+
+    assert "SystemExit: x" in (await project.results(call("tagged"), tools=[tagged]))[0]

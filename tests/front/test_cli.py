@@ -134,3 +134,26 @@ def test_a_plain_answer_imports_nothing_that_it_does_not_use(project):
     done = subprocess.run(command, cwd=project.root, input="", capture_output=True, text=True)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "wreq" in imported and not imported & {"PIL", "chardet", "genai_prices", "tree_sitter", "pyjson5", "difflib"}
+
+
+def test_an_unfinished_turn_keeps_its_folder_and_its_mode(project, tmp_path):
+    (tmp_path / "other").mkdir()
+    project.model.play(HttpError(400), call("write_file", path="f", content="x"))
+    failed = project.headless("-w", str(tmp_path / "other"), "--approval", "deny", "--session", "s", "Go.")
+    hint = failed.stderr.splitlines()[-1]
+    assert all(words in hint for words in ("--session s", "--approval deny", project.model.url, "-w "))
+    astray = project.headless("--session", "s")
+    assert astray.returncode == 2 and str(tmp_path / "other") in astray.stderr
+    assert project.headless("--session", "s", "-w", str(tmp_path / "other")).returncode == 0
+    assert "read-only" in project.model.results[0]
+
+
+@pytest.mark.parametrize(
+    "arguments", [["--model", "\udcff", "-w", "\udcff"], ["--no-such-flag"], ["--session", "typo"]]
+)
+def test_mangled_arguments_get_the_object_and_no_traceback(project, arguments):
+    done = project.headless("--output", "json", *arguments)
+    assert (done.returncode, json.loads(done.stdout)["status"]) == (
+        2,
+        "config_error",
+    ) and "Traceback" not in done.stderr

@@ -43,16 +43,15 @@ def test_kill_9_during_a_command_and_then_resume(project, protocol, prompt):
 def test_kill_9_at_random_moments(project):
     chance = random.Random(7)
     project.model.otherwise = lambda request: together(shell("echo x >> log"), call("list_files"))
-    for _ in range(15):
-        requests = len(project.model.requests)
-        killed = project.start("--session", "s", "Go on.")
-        wait_until(lambda: len(project.model.requests) > requests)  # noqa: B023
+    for prompt in (f"Round {n}." for n in range(15)):
+        killed = project.start("--session", "s", prompt)
+        wait_until(lambda: any(prompt in request.text for request in project.model.requests[-1:]))  # noqa: B023
         time.sleep(chance.random() * 0.06)
         killed.kill()
         killed.wait()
     project.model.otherwise = say("Done.")
     assert project.headless("--session", "s", "Finish.").returncode == 0
-    assert project.journal("s").read_text().count('"Go on."') == 15
+    assert project.journal("s").read_text().count('"Round ') == 15
 
 
 async def test_a_journal_cut_at_any_byte_resumes(project):

@@ -131,3 +131,27 @@ def test_a_key_can_be_read_from_a_named_variable(endpoint):
 def test_what_is_missing_is_named(endpoint, file, words):
     with pytest.raises(UsageError, match=words):
         endpoint(file)
+
+
+def test_headers_stay_with_the_endpoint_that_a_models_name_implies(project):
+    project.configure(main="claude-opus-5", headers={"authorization": "secret"})
+    assert resolve(load()).options.headers == {"authorization": "secret"}
+    assert resolve(load(None, {"base_url": THERE, "model": "m"})).options.headers is None
+
+
+def test_flags_reach_the_tier_in_use(endpoint):
+    file = {"main": {"model": "big", "base_url": HERE}, "model": "lite", "lite": {"provider": "openai", "model": "o3"}}
+    assert endpoint(file, base_url=THERE) == ("o3", THERE, "")
+    assert endpoint(file, api_key="k") == ("o3", "openai", "k")
+    assert endpoint(file, api_key="k", tier="main") == ("big", HERE, "")
+
+
+def test_naming_the_same_provider_again_keeps_its_address_and_model(project):
+    project.configure(provider="ollama", base_url=HERE, main="q")
+    found = resolve(load(None, {"provider": "ollama"}))
+    assert (found.base_url, found.model) == (HERE, "q")
+
+
+def test_a_key_without_an_endpoint_is_not_given_to_whoever_else_has_one(endpoint):
+    with pytest.raises(UsageError, match="no endpoint"):
+        endpoint({"main": "mystery"}, {"OPENAI_API_KEY": "o"}, api_key="mine")

@@ -123,3 +123,12 @@ async def test_a_private_authority_is_trusted_only_once_it_is_named(project, mon
     by_variable = await project.run(base_url=server.url)
     server.close()
     assert "ca_file" in refused.error and (by_setting.status, by_variable.status) == ("done", "done")
+
+
+async def test_a_crash_of_a_vision_model_is_no_refusal_of_an_image(project, waits):
+    assert (await project.run(HttpError(500, "llama3.2-vision runner crashed"))).status == "done"
+
+
+async def test_a_key_in_the_address_is_not_shown(project):
+    result = await project.run(HttpError(401), base_url=f"{project.model.url}?key=made-up")
+    assert project.model.requests[0].path.endswith("completions?key=made-up") and "made-up" not in result.error

@@ -154,3 +154,45 @@ async def test_a_notebook_is_not_overwritten_with_its_shown_text(project):
     project.write("n.ipynb", text := json.dumps(NOTEBOOK))
     await project.results(read("n.ipynb"), write("# %% cell 1: code\nx", "n.ipynb"))
     assert project.read("n.ipynb").decode() == text
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "sources"),
+    [
+        ("code", "status", ["# Title", "status = 1", "print(status)"]),
+        ("1", "2", ["# Title", "code = 2", "print(code)"]),
+        ("code = 1\n", "code = 2", ["# Title", "code = 2", "print(code)"]),
+        ("code = 1", "", ["# Title", "", "print(code)"]),
+        ("# Title", "# Title\n", ["# Title\n", "code = 1", "print(code)"]),
+    ],
+)
+async def test_an_edit_of_a_cells_text_cannot_touch_the_lines_between_cells(project, old, new, sources):
+    cells = [{"cell_type": "code", "source": source} for source in ("# Title", "code = 1", "print(code)")]
+    project.write("n.ipynb", json.dumps({"cells": cells}))
+    await project.results(edit(old, new, "n.ipynb", replace_all=True))
+    assert [cell["source"] for cell in json.loads(project.read("n.ipynb"))["cells"]] == sources
+
+
+@pytest.mark.parametrize(
+    ("encoding", "text", "new"),
+    [
+        *(
+            ("cp1252", text, "é ñ für £")
+            for text in ("# © 2020 Acme", "# Größe", 'price = "£5"', "café é ñ", "“a” – b")
+        ),
+        ("cp1251", "# привет мир", "да"),
+        ("cp949", "# 안녕하세요", "네"),
+        ("big5", "# 繁體中文註解", "好"),
+    ],
+)
+async def test_new_text_is_written_in_the_files_own_code_page(project, encoding, text, new):
+    project.write("f", f"a=1\n{text}\n".encode(encoding) + b"more = 'plain code'\n" * 180)
+    await project.results(edit("a=1", new))
+    assert project.read("f").startswith(f"{new}\n{text}\n".encode(encoding))
+
+
+async def test_neither_a_read_in_the_same_reply_nor_the_end_of_a_line_counts_as_seen(project):
+    project.write("f", "text\n")
+    project.write("long", "x" * 1000)
+    await project.results(together(read(), write("blind")), read("long", column=999), write("blind", "long"))
+    assert (project.read("f"), project.read("long")) == (b"text\n", b"x" * 1000)

@@ -86,6 +86,13 @@ async def test_an_image_that_the_provider_rejects_becomes_a_note_for_good(projec
     assert "refused" in project.seen(events.Notice)[0].text
 
 
+async def test_an_image_is_kept_if_the_refusal_had_another_cause(project):
+    Image.new("RGB", (8, 8)).save(project.root / "a.png")
+    failed = await project.run(read("a.png"), *[HttpError(404, "no such model")] * 2, session="s")
+    await project.results(session="s")
+    assert "no such model" in failed.error and sent_images(project.model.requests[-1])
+
+
 async def test_images_are_left_out_for_a_model_that_cannot_see(project):
     Image.new("RGB", (8, 8)).save(project.root / "a.png")
     await project.results(read("a.png"), session="s")

@@ -82,7 +82,7 @@ class Executor:
             raise
         except ToolError as error:
             return ToolResult(str(error), failed=True)
-        except Exception as error:  # a broken tool costs one call, never the session
+        except (Exception, SystemExit) as error:  # a broken tool costs one call, never the session
             return ToolResult(f"{invocation.tool.name} failed: {type(error).__name__}: {error}", failed=True)
 
     def _record(self, invocation: Invocation, result: ToolResult) -> None:

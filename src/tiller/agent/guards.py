@@ -59,14 +59,15 @@ class CostLimit(Hook):
 
 
 class RepeatedFailure(Hook):
-    """Points out a call that keeps failing while nothing else changes, and then stops the turn."""
+    """Points out a call that keeps failing while nothing new is tried, and then stops the turn."""
 
     POINT_OUT, STOP = 3, 5
 
     def __init__(self, agent: Agent) -> None:
         super().__init__(agent)
-        self._failures: Counter[bytes] = Counter()
-        self._this_step: set[bytes] = set()
+        self._failures: Counter[int] = Counter()
+        self._actions: set[int] = set()
+        self._this_step: set[int] = set()
         self._stuck_on: str | None = None
 
     async def around_request(self, step: Step, send: Send) -> Reply:
@@ -77,10 +78,12 @@ class RepeatedFailure(Hook):
 
     async def around_call(self, invocation: Invocation, run: Run) -> ToolResult:
         result, call = await run(), invocation.call
-        if not result.failed and invocation.effect is not Effect.READ:
-            self._failures.clear()  # something changed, so the same call may now work
+        same = hash(msgspec.json.encode([call.name, call.parsed() or call.arguments], order="sorted"))
+        acted = invocation.effect is Effect.SHELL or (invocation.effect is not Effect.READ and not result.failed)
+        if acted and same not in self._actions:  # something new was done, so a call that failed may now work
+            self._actions.add(same)
+            self._failures.clear()
         if result.failed:
-            same = msgspec.json.encode([call.name, call.parsed() or call.arguments], order="sorted")
             if same not in self._this_step:  # the model could not have known yet
                 self._this_step.add(same)
                 self._failures[same] += 1

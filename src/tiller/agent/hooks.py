@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from tiller.agent.tool import Effect, Tool, ToolResult
+from tiller.journal.entries import Omitted
 from tiller.models.messages import Call, Json, Reply
 from tiller.protocol.errors import ToolError
 
@@ -18,6 +19,7 @@ class Step(Struct):
 
     thinking: bool = True
     may_call: bool = True
+    omitted: Omitted | None = None  # left out of this request alone
 
 
 class Invocation(Struct):

@@ -66,7 +66,7 @@ class Tool:
     ) -> None:
         self.function, self.effect, self.declared, self.overlaps = function, effect, declared, overlaps
         self.reports_writes, self.max_chars, self._only_reads = reports_writes, max_chars, only_reads
-        self.name: str = function.__name__
+        self.name: str = getattr(function, "__name__", repr(function))
         self.description = " ".join((function.__doc__ or self.name).split())
         if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]{0,63}", self.name):
             raise UsageError(f"{self.name} cannot name a tool. Use up to 64 ASCII letters, digits and underscores.")
@@ -82,6 +82,8 @@ class Tool:
             if parameter.name not in hints or parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
                 raise UsageError(f"The tool {self.name} needs a name and a type for each parameter: {parameter}.")
             default = msgspec.NODEFAULT if parameter.default is parameter.empty else parameter.default
+            if isinstance(default, list | dict | set):
+                default = msgspec.field(default_factory=default.copy)
             fields.append((parameter.name, hints[parameter.name], default))
         return takes_context, msgspec.defstruct("Arguments", fields, kw_only=True, forbid_unknown_fields=True)
 

@@ -35,7 +35,7 @@ class Session:
 
     def __init__(
         self,
-        workspace: str | os.PathLike[str] = ".",
+        workspace: str | os.PathLike[str] | None = None,
         *,
         session: str | None = None,
         latest: bool = False,
@@ -44,7 +44,7 @@ class Session:
         interactive: bool = False,
         **settings: Any,
     ) -> None:
-        self.workspace = workspace_root(workspace)
+        self.workspace = workspace_root(workspace or ".")
         self._settings = load(config, settings)
         self.id = stored.latest(self.workspace) if latest else new_id() if session is None else session
         self._store = FileStore(self.id)
@@ -55,6 +55,10 @@ class Session:
         self._notices = [Notice(warning, "warning") for warning in self._settings.warnings]
         if pointer := pointer_notice(self._settings):
             self._notices.append(Notice(pointer))
+        self._strayed_from = None  # the folder that the session last ran in, if the caller may not know of it
+        if (before := self._store.workspace) not in ("", str(self.workspace)):
+            self._notices.append(Notice(f"This session last ran in {before}, and goes on in {self.workspace}."))
+            self._strayed_from = None if workspace else before
         if damaged := self._agent.journal.damaged_lines:
             self._notices.append(Notice(f"Skipped {damaged} damaged line(s) in {self._store.path}.", "warning"))
 
@@ -69,7 +73,8 @@ class Session:
         return self._turn is not None and not self._turn.result.done()
 
     async def run(self, prompt: str | None = None, images: Sequence[str] = ()) -> Result:
-        """Run one turn. Without a prompt, go on with the unfinished one."""
+        """Run one turn, after any that is running. Without a prompt, go on with the unfinished one."""
+        await self._idle()
         turn = self._start(prompt, images)
         try:
             return await asyncio.shield(turn.result)
@@ -78,6 +83,7 @@ class Session:
 
     async def stream(self, prompt: str | None = None, images: Sequence[str] = ()) -> AsyncIterator[Event]:
         """As `run`, but yields the turn's events. The last is `TurnEnded`. Leaving early cancels the turn."""
+        await self._idle()
         events: asyncio.Queue[Event] = asyncio.Queue()
         unsubscribe, turn = self.subscribe(events.put_nowait), None
         try:
@@ -108,9 +114,7 @@ class Session:
                 agent.inbox.post(command.text, "user", tuple(map(self._attach, command.images)))
                 self._begin(resumed=False)
             case commands.Resume():
-                if agent.views.turn.status == "done" and not agent.inbox.needs_reply:
-                    raise UsageError(f"Session {self.id} has no unfinished turn. Give a prompt.")
-                self._begin(resumed=True)
+                self._resume()
             case commands.Cancel() | commands.Park() if self._turn:
                 self._turn.stop("cancelled" if isinstance(command, commands.Cancel) else "parked")
             case commands.Answer():
@@ -136,9 +140,25 @@ class Session:
         finally:
             self._store.release()
 
+    def _resume(self) -> None:
+        """What is left of a turn runs where, and as freely as, the turn began, unless the caller says otherwise."""
+        agent = self._agent
+        if not agent.journal.position:
+            raise UsageError(f"There is no session {self.id} to go on with. Give a prompt to start it.")
+        if agent.views.turn.status == "done" and not agent.inbox.needs_reply:
+            raise UsageError(f"Session {self.id} has no unfinished turn. Give a prompt.")
+        if self._turn is None:
+            if self._strayed_from:
+                raise UsageError(f"This turn began in {self._strayed_from}. Go there, or name a folder with -w.")
+            if "approval" not in self._settings.flags.given and agent.approval == "auto":
+                agent.approval = agent.views.turn.approval
+        self._begin(resumed=True)
+
+    async def _idle(self) -> None:
+        while self._turn and self.busy:
+            await asyncio.shield(self._turn.result)
+
     def _start(self, prompt: str | None, images: Sequence[str]) -> RunningTurn:
-        if self.busy:
-            raise UsageError("A turn is running. Wait for it, or add to it with send(Submit(...)).")
         self.send(commands.Resume() if prompt is None else commands.Submit(prompt, tuple(images)))
         assert self._turn
         return self._turn

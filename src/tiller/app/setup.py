@@ -6,9 +6,10 @@ from typing import Any
 
 import msgspec
 
-from tiller.models.endpoint import resolve
+from tiller.models.endpoint import resolve, valid_url
 from tiller.models.presets import PRESETS, require_provider
 from tiller.protocol.errors import UsageError
+from tiller.protocol.text import well_formed
 from tiller.settings import save
 from tiller.settings.load import config_path, load, mask
 from tiller.settings.schema import TIERS
@@ -27,17 +28,21 @@ def init(file: str | None, if_missing: bool) -> tuple[Path, bool]:
 
 def set_value(file: str | None, key: str, typed: str) -> tuple[Path, list[str]]:
     """The config's path, and warnings."""
+    if well_formed(key + typed) != key + typed:
+        raise UsageError("That is not UTF-8 text, so it was not saved.")
     path, value = config_path(file), save.value_from(key, typed)
     if key.rpartition(".")[2] == "provider" and value:
         require_provider(typed)
+    if key.rpartition(".")[2] == "base_url" and value and "${" not in typed:
+        valid_url(typed.strip())
     return path, save.set_value(path, key, value)
 
 
 def effective(file: str | None, flags: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
     """The settings in force and what each tier resolves to, with secrets masked. And warnings."""
     settings = load(file, flags)
-    values = msgspec.to_builtins(settings.config) | settings.file.given | settings.environment.given
-    shown = _masked({name: value for name, value in (values | settings.flags.given).items() if value is not None})
+    given = {name: value for layer in settings.layers for name, value in layer.given.items()}
+    shown = _masked(given | msgspec.to_builtins(settings.config))
     shown["resolved"] = {}
     for tier in ("in_use", *TIERS):
         try:
@@ -67,6 +72,7 @@ def _masked(value: Any, secret: bool = False) -> Any:
         return {
             name: _masked(inner, secret or name in ("headers", "env") or name.lower().endswith(_SECRET_WORDS))
             for name, inner in value.items()
+            if inner is not None
         }
     if isinstance(value, list):
         return [_masked(inner, secret) for inner in value]

@@ -33,7 +33,7 @@ class RunningTurn:
         agent = self._agent
         was_forced = agent.views.turn.status == "limit"
         self._store.set_workspace(agent.workspace.root)
-        agent.record(TurnBegan(agent.model.endpoint.model, resumed))
+        agent.record(TurnBegan(agent.model.endpoint.model, agent.approval, resumed))
         self._began = True
         if news := briefing(agent.workspace.root, agent.approval, agent.views.conversation.facts):
             agent.record(news)
@@ -52,7 +52,7 @@ class RunningTurn:
         except asyncio.CancelledError:
             end.status = self._stopped_as or "cancelled"
         except TillerError as error:
-            end.status, end.error = error.status, well_formed(str(error))
+            end.status, end.error = error.status, str(error)
         except Exception as error:
             end.status, end.error = "error", self._report(error)
         changed, complete = await agent.workspace.changes.take()

@@ -81,18 +81,23 @@ class Conversation:
             self.history.append(Input([NOT_RUN] * len(calls)))
         self.tokens = (reply.usage.input_tokens or self.tokens) + tokens_of(reply)
 
-    def _omit(self, entry: Omitted) -> None:
-        """Always makes a new list, which tells the encoder to start over."""
+    def without(self, omitted: Omitted) -> list[Input | Reply]:
+        """The history less images or reasoning. It is a new list, which tells the encoder to start over."""
         history = self.history
-        if entry.what == "steps":
-            history = self._without_old_steps(entry.keep, entry.words)
-        if entry.what in ("images", "new_images"):
-            first = len(history) - 1 if entry.what == "new_images" else 0
+        if omitted.what in ("images", "new_images"):
+            first = len(history) - 1 if omitted.what == "new_images" else 0
             history = [_without_images(item) if n >= first else item for n, item in enumerate(history)]
-        if entry.what != "new_images":  # reasoning is bound to all that came before it
+        if omitted.what != "new_images":  # reasoning is bound to all that came before it
             history = [replace(item, source="") if isinstance(item, Reply) else item for item in history]
-        self.history = history
-        self.tokens = sum(map(tokens_of, history))
+        return history
+
+    def _omit(self, entry: Omitted) -> None:
+        if entry.what == "steps":
+            self.history = self._without_old_steps(entry.keep, entry.words)
+        if entry.result_chars and self.history and isinstance(last := self.history[-1], Input):
+            self.history[-1] = Input([_clipped(result, entry.result_chars) for result in last.results], last.messages)
+        self.history = self.without(entry)
+        self.tokens = sum(map(tokens_of, self.history))
 
     def _without_old_steps(self, keep: int, words: int) -> list[Input | Reply]:
         replies = [position for position, item in enumerate(self.history) if isinstance(item, Reply)]
@@ -141,6 +146,11 @@ def has_images(item: Input | Reply) -> bool:
 
 def _tokens(content: Content) -> int:
     return len(content.text) // 4 + 10 + IMAGE_TOKENS * len(content.images)
+
+
+def _clipped(result: Content, chars: int) -> Content:
+    remark = "\n[Cut to fit the context window. Ask for less at a time.]"
+    return replace(result, text=clip(result.text, chars) + remark) if len(result.text) > chars else result
 
 
 def _without_images(item: Input | Reply) -> Input | Reply:

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from tiller.models.messages import Image, Reply
 from tiller.protocol.errors import Status
-from tiller.protocol.values import Origin, PlanStep, Verification
+from tiller.protocol.values import Approval, Origin, PlanStep, Verification
 
 FORMAT = 1
 
@@ -34,6 +34,7 @@ class Briefed(_Entry, tag="briefed"):
 
 class TurnBegan(_Entry, tag="turn_began"):
     model: str
+    approval: Approval = "auto"
     resumed: bool = False
 
 
@@ -64,12 +65,13 @@ class CallBegan(_Entry, tag="call_began"):
 
 
 class Seen(Struct, frozen=True):
-    """The model knows these lines of a file with this content. `last` is None for the file's end."""
+    """The model got these characters of a file with this content. `end` is None for all the rest."""
 
     path: str
     digest: str
-    first: int = 1
-    last: int | None = None
+    start: int = 0
+    end: int | None = None
+    own: bool = False  # it wrote them itself
 
 
 class CallEnded(_Entry, tag="call_ended"):
@@ -89,11 +91,13 @@ class Omitted(_Entry, tag="omitted"):
     """From here on, requests leave out something that came before. The journal still holds it.
 
     For "steps", the last `keep` replies stay, and up to `words` characters of what the user said earlier.
+    With `result_chars`, the newest results are cut to that length.
     """
 
     what: Literal["new_images", "images", "reasoning", "steps"]
     keep: int = 0
     words: int = 0
+    result_chars: int = 0
 
 
 class TurnFinished(_Entry, tag="turn_finished"):

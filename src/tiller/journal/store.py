@@ -155,7 +155,7 @@ class FileStore:
     def _failure(self, error: OSError) -> StoreError:
         return StoreError(
             f"Cannot write to {self.folder}: {error.strerror}. What was saved before is intact. "
-            f"Once that is fixed, go on with `tiller run --session {self.session}`."
+            f"Once that is fixed, go on with --session {self.session}."
         )
 
 

@@ -14,7 +14,7 @@ from tiller.journal.entries import (
 )
 from tiller.models.messages import Call
 from tiller.protocol.errors import Status
-from tiller.protocol.values import Result, Usage
+from tiller.protocol.values import Approval, Result, Usage
 
 
 class Turn:
@@ -25,6 +25,7 @@ class Turn:
         self.calls: dict[str, Call] = {}  # those of the last reply
         self.pending: dict[str, Call] = {}  # those that have yet to begin
         self.decisions: dict[str, Decided] = {}
+        self.approval: Approval = "auto"
         self._start()
 
     def _start(self) -> None:
@@ -55,7 +56,7 @@ class Turn:
                 if not entry.resumed or self.status is not None:
                     self._start()
                     self.pending = {}
-                self.status = None
+                self.status, self.approval = None, entry.approval
             case TurnFinished():
                 self.status, self.pending = entry.status, {}
 
@@ -69,28 +70,41 @@ class SeenFiles:
 
     def __init__(self) -> None:
         self._pages: dict[str, list[Seen]] = {}
+        self._on_the_way: list[Seen] = []  # a read counts from the next reply: calls beside it were made blind
 
     def apply(self, entry: Entry) -> None:
-        if isinstance(entry, CallEnded) and (seen := entry.seen):
-            pages = self._pages.get(seen.path, [])
-            self._pages[seen.path] = [page for page in pages if page.digest == seen.digest and page != seen] + [seen]
-        elif isinstance(entry, Omitted) and entry.what == "steps":
-            self._pages = {}
+        match entry:
+            case CallEnded(seen=Seen(own=True) as seen):
+                self._on_the_way = [page for page in self._on_the_way if page.path != seen.path]
+                self._add(seen)
+            case CallEnded(seen=Seen() as seen):
+                self._on_the_way.append(seen)
+            case Replied():
+                while self._on_the_way:
+                    self._add(self._on_the_way.pop(0))
+            case Omitted(what="steps"):
+                self._pages = {}
+                if entry.result_chars or not entry.keep:
+                    self._on_the_way = []
+
+    def _add(self, seen: Seen) -> None:
+        pages = self._pages.get(seen.path, [])
+        self._pages[seen.path] = [page for page in pages if page.digest == seen.digest and page != seen] + [seen]
 
     def digest(self, path: str) -> str | None:
         """Of the content that the model last saw any of."""
         return self._pages[path][0].digest if path in self._pages else None
 
-    def first_unseen_line(self, path: str, digest: str) -> int | None:
-        """None if the model has seen all of this content."""
-        line = 1
-        for page in sorted(self._pages.get(path, []), key=lambda page: page.first):
-            if page.digest != digest or page.first > line:
+    def first_unseen(self, path: str, digest: str) -> int | None:
+        """The position of the first character of this content that the model has not seen, if there is one."""
+        position = 0
+        for page in sorted(self._pages.get(path, []), key=lambda page: page.start):
+            if page.digest != digest or page.start > position:
                 break
-            if page.last is None:
+            if page.end is None:
                 return None
-            line = max(line, page.last + 1)
-        return line
+            position = max(position, page.end)
+        return position
 
 
 class Views:

@@ -41,7 +41,7 @@ class ModelClient:
         self._refused: dict[bool, set[str]] = {True: set(), False: set()}  # with thinking, and without
         self._transport = Transport(endpoint.base_url, settings.config, endpoint.is_nearby)
         path = endpoint.preset.paths.get(endpoint.protocol, self._encoder.path)
-        base, query = endpoint.base_url.partition("?")[0], urlsplit(endpoint.base_url).query
+        base, query = endpoint.address, urlsplit(endpoint.base_url).query
         self._url = base + path.replace("{model}", quote(endpoint.model.removeprefix("models/"), safe="@"))
         self._url += f"{'&' if '?' in path else '?'}{query}" if query else ""
 
@@ -108,13 +108,13 @@ class ModelClient:
 
     def _explained(self, error: ProviderError, reason: str, attempts: int) -> str:
         endpoint, file = self.endpoint, self._settings.path
-        where = f"{endpoint.model} at {endpoint.base_url}"
+        where = f"{endpoint.model} at {endpoint.address}"
         if error.kind == "auth":
             key = (
                 f"the key {mask(endpoint.key)} from {endpoint.key_source}" if endpoint.key else "a request with no key"
             )
             replace = f"Replace it there. Settings are in {file}." if endpoint.key else f"Set `api_key` in {file}."
-            return f"{endpoint.base_url} refused {key}. {reason}\n{replace}"
+            return f"{endpoint.address} refused {key}. {reason}\n{replace}"
         if error.kind == "quota":
             return f"The account for {where} is out of quota or credit. {reason}"
         if error.retry_after and error.retry_after > MAX_RETRY_WAIT:

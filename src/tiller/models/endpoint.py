@@ -1,16 +1,20 @@
 """Works out from the settings which model to call, where, and with which key."""
 
+import re
+from collections.abc import Sequence
+from typing import Any
 from urllib.parse import urlsplit
 
-import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from tiller.models.presets import CUSTOM, PRESETS, Preset, maker_of, provider_at, provider_named, require_provider
 from tiller.protocol.errors import UsageError
 from tiller.settings.load import Layer, Settings, expand, mask
 from tiller.settings.schema import TIERS, Protocol, Target
 
-_PLACE = ("provider", "base_url", "protocol", "headers")
+_PLACE = ("provider", "base_url", "protocol")
+_SECRETS = ("api_key", "headers")  # these are never inherited, but matched to an endpoint by `_secret`
 _PER_MODEL = ("token_budget", "max_output_tokens", "vision", "price")
 _PLACEHOLDERS = ("your", "<", "replace", "changeme", "sk-...", "sk-xxx", "...")
 
@@ -34,6 +38,11 @@ class Endpoint(Struct, frozen=True):
         return f"{self.provider or urlsplit(self.base_url).hostname}/{self.protocol}/{self.model}"
 
     @property
+    def address(self) -> str:
+        """The base URL without its query, which may hold a key."""
+        return self.base_url.partition("?")[0]
+
+    @property
     def is_nearby(self) -> bool:
         """On this machine or a private network, where servers are slow to start and often need no key."""
         host = urlsplit(self.base_url).hostname or ""
@@ -47,14 +56,14 @@ class Endpoint(Struct, frozen=True):
             return "." not in host
 
     def __repr__(self) -> str:
-        return f"Endpoint({self.model} at {self.base_url}, key {mask(self.key)})"
+        return f"Endpoint({self.model} at {self.address}, key {mask(self.key)})"
 
 
 def resolve(settings: Settings, choice: str | None = None) -> Endpoint:
     """The endpoint for a tier or a model's name. By default, for the `model` pointer, or else for `main`."""
-    choice = choice or settings.config.model or "main"
+    choice = choice or _in_use(settings)
     target = _target(settings, choice)
-    provider, url, model = _locate(target)
+    provider, url, model = _locate(target, _has_own_key(settings))
     if not url:
         raise UsageError(_nothing_configured(settings, model))
     if "${" in url:
@@ -67,7 +76,8 @@ def resolve(settings: Settings, choice: str | None = None) -> Endpoint:
     by_family = (protocol for start, protocol in preset.protocol_by_family.items() if model.lower().startswith(start))
     protocol = target.protocol or next(by_family, preset.protocol)
     key, source = _key(settings, choice, provider, url)
-    endpoint = Endpoint(model, provider, url, protocol, msgspec.structs.replace(target, api_key=None), key, source)
+    headers, _ = _secret(settings, choice, url, "headers", settings.layers)
+    endpoint = Endpoint(model, provider, url, protocol, replace(target, headers=headers), key, source)
     _check_key(endpoint, settings)
     return endpoint
 
@@ -87,8 +97,24 @@ def pointer_notice(settings: Settings) -> str | None:
     )
 
 
-def _fields(target: Target) -> dict[str, object]:
-    return {name: value for name in Target.__struct_fields__ if (value := getattr(target, name)) is not None}
+def _in_use(settings: Settings) -> str:
+    return settings.config.model or "main"
+
+
+def _has_own_key(settings: Settings) -> bool:
+    """Then the providers' keys in the environment do not choose the endpoint."""
+    return bool(settings.config.api_key or any(_tier(layer, "main").api_key for layer in settings.layers))
+
+
+def _fields(target: Target) -> dict[str, Any]:
+    values = {name: getattr(target, name) for name in Target.__struct_fields__ if name not in _SECRETS}
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _top(layer: Layer) -> Target:
+    """A layer's top-level settings, without the pointer and without defaults."""
+    names = (name for name in Target.__struct_fields__ if name in layer.given and name != "model")
+    return Target(**{name: getattr(layer.config, name) for name in names})
 
 
 def _tier(layer: Layer, name: str) -> Target:
@@ -96,75 +122,72 @@ def _tier(layer: Layer, name: str) -> Target:
     return tier if isinstance(tier, Target) else Target(model=tier)
 
 
+def _names_a_place(target: Target) -> bool:
+    return bool(target.provider or target.base_url)
+
+
 def _over(lower: Target, upper: Target) -> Target:
     """A layer that names another place leaves behind what described the old one."""
     values = _fields(lower)
-    if "/" in (upper.model or "") and not (upper.provider or upper.base_url):
-        prefix, _, rest = (upper.model or "").partition("/")
-        at = _locate(lower)[0] if lower.provider or lower.base_url else ""
-        literal = at is None or (at and PRESETS[at].slashed_names)
-        if at and not literal and (named := provider_named(prefix)):
-            upper = msgspec.structs.replace(upper, model=rest, provider=None if named == at else named)
-    moved = (upper.provider or upper.base_url) and (lower.provider or lower.base_url)
-    if moved and not _same_origin(_locate(lower)[1], _locate(upper)[1]):
-        values = {name: value for name, value in values.items() if name not in (*_PLACE, *_PER_MODEL)}
-        if upper.provider:
-            values.pop("model", None)
-    return Target(**(values | _fields(upper)))  # type: ignore[arg-type]
-
-
-def _given(layer: Layer) -> Target:
-    """A layer's top-level settings, without the pointer and without defaults."""
-    names = (name for name in Target.__struct_fields__ if name in layer.given and name != "model")
-    return Target(**{name: getattr(layer.config, name) for name in names})
+    if not _names_a_place(lower):
+        return Target(**values | _fields(upper))
+    at, url, _ = _locate(lower)
+    prefix, slash, rest = (upper.model or "").partition("/")
+    named = provider_named(prefix) if slash and at and not PRESETS[at].slashed_names else None
+    if named and not _names_a_place(upper):
+        upper = replace(upper, model=rest, provider=named)
+    if _names_a_place(upper):
+        now_at, now_url, _ = _locate(upper)
+        if not _same_origin(url, now_url) and (upper.base_url or now_at != at):
+            dropped = (*_PLACE, *_PER_MODEL, "model" if upper.provider else "")
+            values = {name: value for name, value in values.items() if name not in dropped}
+    return Target(**values | _fields(upper))
 
 
 def _target(settings: Settings, choice: str) -> Target:
-    defaults = Target(
-        reasoning_effort=settings.config.reasoning_effort, thinking_budget=settings.config.thinking_budget
-    )
-    target = _over(defaults, _given(settings.file))
-    shared = target
-    for layer in (settings.file, settings.environment, settings.flags):
-        if layer is not settings.file:
-            target, shared = _over(target, _given(layer)), _over(shared, _given(layer))
-        target = _over(target, _tier(layer, "main"))
+    config = settings.config
+    target = shared = Target(reasoning_effort=config.reasoning_effort, thinking_budget=config.thinking_budget)
+    for layer in settings.layers:
+        shared = _over(shared, _top(layer))
+        target = _over(_over(target, _top(layer)), _tier(layer, "main"))
     if choice == "main":
         return target
-    own = _own_tier(settings, choice)[1] if choice in TIERS else Target(model=choice)
+    own = Target(model=choice)
+    if choice in TIERS:
+        own = _tier(
+            next((layer for layer in reversed(settings.layers) if choice in layer.given), settings.flags), choice
+        )
     if own.model and own.model != target.model:  # main's window and price describe another model
-        target = msgspec.structs.replace(target, **{name: getattr(shared, name) for name in _PER_MODEL})
-    tuning = {name: value for name, value in _fields(_given(settings.flags)).items() if name not in _PLACE}
-    return msgspec.structs.replace(_over(target, own), **tuning)
+        target = replace(target, **{name: getattr(shared, name) for name in _PER_MODEL})
+    target = _over(target, own)
+    for layer in (settings.environment, settings.flags):  # they move the tier in use, and only tune the others
+        moves = choice in TIERS and choice == _in_use(settings)
+        target = _over(target, _top(layer) if moves else replace(_top(layer), **dict.fromkeys(_PLACE)))
+    return target
 
 
-def _own_tier(settings: Settings, name: str) -> tuple[Layer, Target]:
-    layer = settings.flags if name in settings.flags.given else settings.file
-    return layer, _tier(layer, name)
-
-
-def _locate(target: Target) -> tuple[str | None, str | None, str | None]:
-    """The provider, base URL and model that a target names or implies."""
+def _locate(target: Target, keyed: bool = False) -> tuple[str | None, str | None, str | None]:
+    """The provider, base URL and model that a target names or implies. `keyed`: it has a key of its own."""
     provider, model = require_provider(target.provider) if target.provider else None, target.model
     if target.base_url:
-        url = _valid_url(expand(target.base_url))
+        url = valid_url(expand(target.base_url))
         return provider or provider_at(url), url, model
     if not provider:
-        keyed = [name for name, preset in PRESETS.items() if preset.key() and not preset.local]
+        ready = [] if keyed else [name for name, preset in PRESETS.items() if preset.key() and not preset.local]
         prefix, slash, rest = (model or "").partition("/")
         named = provider_named(prefix) if slash else None
         provider = named or maker_of(model or "")
-        if slash and "openrouter" in keyed and provider not in keyed and not (named and PRESETS[named].local):
+        if slash and "openrouter" in ready and provider not in ready and not (named and PRESETS[named].local):
             provider = "openrouter"
         elif named:
             model = rest
-        elif provider not in keyed and not target.api_key:
-            resellers = [name for name in keyed if not PRESETS[name].families and name != "openrouter"]
-            provider = next(iter(resellers if provider else keyed), provider)
+        elif provider not in ready:
+            resellers = [name for name in ready if not PRESETS[name].families and name != "openrouter"]
+            provider = next(iter(resellers if provider else ready), provider)
     return provider, PRESETS[provider].url() if provider else None, model
 
 
-def _valid_url(url: str) -> str:
+def valid_url(url: str) -> str:
     try:
         parts = urlsplit(url)
         # Reading the port checks it. The HTTP client would take a bad one for the default port.
@@ -188,44 +211,56 @@ def _same_origin(one: str | None, other: str | None) -> bool:
 
 def _key(settings: Settings, choice: str, provider: str | None, url: str) -> tuple[str, str]:
     """The first key that was given for this endpoint, and where it is set."""
-
-    def given_for_url(layer: Layer, target: Target) -> bool:
-        # A key belongs to the place that its own layer names. If that names none, it belongs to the model in use.
-        place = _locate(target)[1] if target.provider or target.base_url or target.model else None
-        if place is None or (layer is not settings.file and not (target.provider or target.base_url)):
-            pointer = settings.config.model
-            place = _locate(_target(settings, pointer if pointer and pointer not in TIERS else "main"))[1]
-        return _same_origin(place, url)
-
-    for layer, source in ((settings.flags, "--api-key"), (settings.environment, "TILLER_API_KEY")):
-        if layer.config.api_key and given_for_url(layer, _given(layer)):
-            return layer.config.api_key, source
+    key, source = _secret(settings, choice, url, "api_key", (settings.environment, settings.flags))
     preset = PRESETS[provider] if provider else CUSTOM
-    if (found := preset.key()) and (preset.local or preset.serves(url)):
-        return found[1], found[0]
-    for name in dict.fromkeys([choice, "main"] if choice in TIERS else ["main"]):
-        layer, tier = _own_tier(settings, name)
-        if tier.api_key and given_for_url(layer, _over(_given(layer), tier)):
-            return expand(tier.api_key), f"`{name}.api_key` in {layer.source}"
-    file, top = settings.file, _given(settings.file)
-    if not (top.provider or top.base_url):
-        main = _tier(file, "main")
-        top = _over(top, msgspec.structs.replace(main, model=main.model or file.config.model))
-    if file.config.api_key and given_for_url(file, top):
-        return expand(file.config.api_key), f"`api_key` in {file.source}"
-    return "", ""
+    if not key and (found := preset.key()) and (preset.local or preset.serves(url)):
+        source, key = found
+    if not key:
+        key, source = _secret(settings, choice, url, "api_key", settings.files)
+    return expand(key or ""), source
+
+
+def _secret(settings: Settings, choice: str, url: str, name: str, layers: Sequence[Layer]) -> tuple[Any, str]:
+    """A key or headers belong to the place that is named beside them, and go to no other."""
+    for layer in reversed(layers):
+        top = _top(layer)
+        for tier in dict.fromkeys([choice, "main"] if choice in TIERS else ["main"]):
+            own = _tier(layer, tier)
+            if getattr(own, name) and _same_origin(url, _place(settings, layer, _over(top, own), tier)):
+                return getattr(own, name), f"`{tier}.{name}` in {layer.source}"
+        if getattr(top, name):
+            if layer in settings.files and not _names_a_place(top):
+                top = _over(
+                    Target(model=None if layer.config.model in TIERS else layer.config.model), _tier(layer, "main")
+                )
+            if _same_origin(url, _place(settings, layer, top, "main")):
+                flag = "--api-key" if layer is settings.flags else "TILLER_API_KEY"
+                return getattr(layer.config, name), f"`{name}` in {layer.source}" if layer in settings.files else flag
+    return None, ""
+
+
+def _place(settings: Settings, layer: Layer, beside: Target, tier: str) -> str | None:
+    """If nothing beside a secret names a place, it is for its file's tier, or else for the model in use."""
+    if (_names_a_place(beside) or beside.model) and (url := _locate(beside, keyed=True)[1]):
+        return url
+    pointer = _in_use(settings)
+    choice = tier if layer in settings.files and pointer in TIERS else pointer
+    return _locate(_target(settings, choice), _has_own_key(settings))[1]
 
 
 def _check_key(endpoint: Endpoint, settings: Settings) -> None:
     key = endpoint.key
     if key and not (key.isascii() and key.isprintable()):
         raise UsageError(f"The key from {endpoint.key_source} holds characters that no key has. Paste it again.")
+    for name, value in (endpoint.options.headers or {}).items():
+        if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+:[ -~]*", f"{name}:{expand(value)}", re.ASCII):
+            raise UsageError(f"The header {name!r} in `headers` holds characters that HTTP does not allow.")
     if endpoint.is_nearby or endpoint.options.headers or (key and not key.lower().startswith(_PLACEHOLDERS)):
         return
     variable = endpoint.preset.key_variables[0] if endpoint.preset.serves(endpoint.base_url) else "TILLER_API_KEY"
     cause = f"{endpoint.key_source} is empty or a placeholder" if endpoint.key_source else "none was given for it"
     raise UsageError(
-        f"No usable API key for {endpoint.base_url}: {cause}. "
+        f"No usable API key for {endpoint.address}: {cause}. "
         f"Set {variable}, or `api_key` in {settings.path} (`tiller config set api_key -`)."
     )
 

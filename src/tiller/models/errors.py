@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any, Literal
 
 from tiller.protocol.errors import Status, TillerError
-from tiller.protocol.text import one_line, well_formed
+from tiller.protocol.text import one_line
 
 Kind = Literal["transient", "stalled", "auth", "quota", "overflow", "image", "reasoning", "rejected"]
 
@@ -27,7 +27,7 @@ class ProviderError(TillerError):
     status: Status = "provider_error"
 
     def __init__(self, message: str, kind: Kind = "transient", retry_after: float | None = None) -> None:
-        super().__init__(well_formed(message))
+        super().__init__(message)
         self.kind = kind
         self.retry_after = retry_after
 
@@ -65,7 +65,8 @@ def _kind(status: int, text: str) -> Kind:
         return "transient"
     if status == 413 or re.search(_OVERFLOW, text):
         return "overflow"
-    if status <= 500 and re.search(_IMAGE, text):  # llama.cpp refuses an image with a 500
+    # llama.cpp refuses an image with a 500.
+    if re.search(_IMAGE, text) and (status < 500 or re.search(r"not supported|unsupported|failed to load", text)):
         return "image"
     if status in (408, 409) or status >= 500:
         return "transient"

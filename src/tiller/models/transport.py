@@ -75,7 +75,7 @@ class Transport:
             silence = f"went silent for {self._idle:g} s" if started else f"sent nothing for {self._first_byte:g} s"
             raise ProviderError(f"The server {silence}.", "stalled") from None
         except exceptions.BuilderError:
-            raise UsageError(f"Cannot send a request to {url}. Check `base_url` and `headers`.") from None
+            raise UsageError("Cannot build the request. Check `base_url` and `headers`.") from None
         except _FAILURES as error:
             if "CERTIFICATE_VERIFY_FAILED" in str(error):
                 advice = "Name its authority's PEM file in `ca_file` or SSL_CERT_FILE."

@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from tiller.protocol.text import well_formed
+
 Status = Literal["done", "error", "config_error", "provider_error", "limit", "cancelled", "parked"]
 
 EXIT_CODES: dict[Status, int] = {
@@ -19,6 +21,9 @@ class TillerError(Exception):
     """The message names the cause and the next step."""
 
     status: Status = "error"
+
+    def __init__(self, message: str) -> None:
+        super().__init__(well_formed(message))
 
 
 class UsageError(TillerError):

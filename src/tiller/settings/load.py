@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from tiller.protocol.errors import UsageError
-from tiller.protocol.text import did_you_mean
+from tiller.protocol.text import did_you_mean, well_formed
 from tiller.settings.home import home
 from tiller.settings.schema import TIERS, Config, Target
 
@@ -19,7 +19,7 @@ ENVIRONMENT = {"TILLER_API_KEY": "api_key", "TILLER_BASE_URL": "base_url", "TILL
 _CHOICES = ("provider", "protocol", "reasoning_effort", "approval")
 
 
-class Layer(Struct, frozen=True):
+class Layer(Struct, frozen=True, eq=False):
     """The settings from one source. `config` shows defaults too; `given` is only what the source set."""
 
     source: str
@@ -29,11 +29,16 @@ class Layer(Struct, frozen=True):
 
 class Settings(Struct, frozen=True):
     path: Path
-    file: Layer
+    files: tuple[Layer, ...]
     environment: Layer
     flags: Layer
     config: Config
     warnings: list[str]
+
+    @property
+    def layers(self) -> tuple[Layer, ...]:
+        """From the weakest to the strongest."""
+        return (*self.files, self.environment, self.flags)
 
 
 def config_path(given: str | os.PathLike[str] | None = None) -> Path:
@@ -50,7 +55,7 @@ def load(config_file: str | os.PathLike[str] | None = None, flags: Mapping[str, 
     if unknown := unknown_settings(given.given):
         raise UsageError(unknown[0])
     merged = msgspec.convert(file.given | environment.given | given.given, Config, strict=False)
-    return Settings(path, file, environment, given, merged, [f"{path}: {w}" for w in unknown_settings(file.given)])
+    return Settings(path, (file,), environment, given, merged, [f"{path}: {w}" for w in unknown_settings(file.given)])
 
 
 def read(path: Path) -> str:
@@ -83,7 +88,8 @@ def parse(text: str, path: Path) -> dict[str, Any]:
             return {}
         near = re.search(r"near (\d+)", str(error.message))
         line = text.count("\n", 0, max(int(near[1]) - 1, 0) if near else len(text)) + 1
-        cause = re.sub(r",? ?(starting )?near \d+", "", str(error.message))
+        cause = re.sub(r",? ?(starting )?near \d+", "", str(error.message)).replace("b'", "'").replace("JSON5", "")
+        cause = re.sub(r"U\+([0-9a-fA-F]{4,6})", lambda code: repr(chr(int(code[1], 16))), cause)
         raise UsageError(f"{path}, line {line}: not valid JSON5 ({cause}). Fix the file; it was not changed.") from None
     if not isinstance(data, dict):
         raise UsageError(f"{path}, line 1: the settings must be one object, in braces.")
@@ -129,7 +135,7 @@ def _tidy(data: dict[str, Any]) -> dict[str, Any]:
     tidy = {}
     for name, value in data.items():
         if isinstance(value, str):
-            value = value.strip().lower() if name in _CHOICES else value.strip()
+            value = well_formed(value.strip().lower() if name in _CHOICES else value.strip())
         elif name in TIERS and isinstance(value, dict):
             value = _tidy(value)
         if value not in (None, "", {}):

@@ -32,11 +32,12 @@ async def edit_file(ctx: ToolContext, path: str, old_text: str, new_text: str, r
         change = diff.unified(text, edited)
     if edited == text:
         return ToolResult(f"{name} reads like new_text already, so it is unchanged.")
-    knew_all = ctx.agent.views.seen.first_unseen_line(name, digest(before)) is None
+    knew_all = ctx.agent.views.seen.first_unseen(name, digest(before)) is None
     seen = _save(ctx, target, encoding.encode(edited, name), before, edited)
     places = f" in {count} places" if count > 1 else ""
     loosely = f" old_text matched apart from {overlooked}:\n{clip(change, 4000)}" if overlooked else ""
-    return ToolResult(f"Edited {name}{places}.{loosely}", diff=change, seen=seen if knew_all else None)
+    guessed = "" if new_text.isascii() or encoding.name.startswith("utf") else f" It was taken to be {encoding.name}."
+    return ToolResult(f"Edited {name}{places}.{guessed}{loosely}", diff=change, seen=seen if knew_all else None)
 
 
 @tool(Effect.WRITE, reports_writes=True)
@@ -69,7 +70,7 @@ def _open(path: Path, name: str) -> tuple[bytes, Encoding, str]:
 
 
 def _save(ctx: ToolContext, path: Path, data: bytes, before: bytes | None, text: str) -> Seen:
-    seen = Seen(ctx.workspace.relative(path), digest(data))
+    seen = Seen(ctx.workspace.relative(path), digest(data), own=True)
     try:
         if data != before:
             ctx.workspace.write(path, data, before)
@@ -81,12 +82,15 @@ def _save(ctx: ToolContext, path: Path, data: bytes, before: bytes | None, text:
 
 def _require_seen(ctx: ToolContext, name: str, data: bytes, text: str) -> None:
     seen, now = ctx.agent.views.seen, digest(data)
-    line, then = seen.first_unseen_line(name, now), seen.digest(name)
-    if line is None:
+    unseen, then = seen.first_unseen(name, now), seen.digest(name)
+    if unseen is None:
         return
     if then is None:
-        raise ToolError(f"{name} exists and you have not read it, so it was not overwritten. Read it first.")
+        raise ToolError(
+            f"{name} exists and you have not read it, so it was not overwritten. Read it in an earlier reply."
+        )
     if then == now:
+        line = with_plain_newlines(text).count("\n", 0, unseen) + 1
         raise ToolError(f"You have not read {name} from line {line}, so it was not overwritten. Read on, or edit it.")
     old = ctx.workspace.recall(then)
     change = "" if old is None else f" What changed:\n{clip(diff.unified(old, text), 8000)}"

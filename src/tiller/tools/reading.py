@@ -4,8 +4,8 @@ import asyncio
 import io
 from functools import partial
 from pathlib import Path
-from typing import BinaryIO
 
+from tiller.agent.agent import Agent
 from tiller.agent.tool import Effect, ToolContext, ToolResult, tool
 from tiller.journal.entries import Seen
 from tiller.models.messages import Image
@@ -27,30 +27,38 @@ async def read_file(
         return await _picture(ctx, target)
     if limit < 1 or offset < 0 or column < 1:
         raise ToolError("`offset`, `limit` and `column` count from 1.")
-    name, offset = ctx.workspace.relative(target), max(offset, 1)
-    file, size = files.open_regular(target, name)
+    read = partial(read_text, ctx.agent, target, max(offset, 1), limit, column)
+    return await asyncio.to_thread(read) if target.stat().st_size > MAX_WHOLE_BYTES else read()
+
+
+def read_text(agent: Agent, path: Path, offset: int = 1, limit: int = paging.MAX_LINES, column: int = 1) -> ToolResult:
+    name = agent.workspace.relative(path)
+    page_of = partial(paging.page_of, first=offset, lines=limit, column=column, size=_page_size(agent))
+    file, size = files.open_regular(path, name)
     with file:
-        streamed = size > (MAX_NOTEBOOK_BYTES if is_notebook(target) else MAX_WHOLE_BYTES)
+        streamed = size > (MAX_NOTEBOOK_BYTES if is_notebook(path) else MAX_WHOLE_BYTES)
         # Files under /proc claim to be empty, so never trust the size alone.
         data = file.read(SAMPLE_BYTES if streamed else size or MAX_WHOLE_BYTES) or b""
         if (encoding := encoding_of(data)) is None:
             return ToolResult(f"{name} is a binary file of {size:,} bytes.")
         if streamed:
-            page = await asyncio.to_thread(_streamed_page, file, encoding, offset, limit, column)
+            file.seek(len(encoding.bom))
+            with io.TextIOWrapper(file, encoding.name, "replace") as stream:
+                page = page_of(iter(partial(stream.read, 1 << 18), ""))
             return ToolResult(page.text + _remarks(page, f"a file of {size / 2**20:,.0f} MB", encoding))
     text, hint = with_plain_newlines(data[len(encoding.bom) :].decode(encoding.name, "replace")), ""
     content = digest(data)
     if not text:
-        return ToolResult(f"{name} is empty.", seen=Seen(name, content))
-    ctx.workspace.remember(content, text)
-    if is_notebook(target):
+        return ToolResult(f"{name} is empty.")
+    agent.workspace.remember(content, text)
+    if is_notebook(path):
         from tiller.workspace.notebook import HINT, Notebook
 
         if notebook := Notebook.parse(text):
             text, hint = notebook.shown(), f"\n{HINT}"
-    page = paging.page_of([text], offset, limit, column)
+    page = page_of([text])
     total = text.count("\n") + (not text.endswith("\n"))
-    seen = Seen(name, content, page.first, None if page.ended else page.last) if page.text else None
+    seen = Seen(name, content, page.start, None if page.ended else page.start + len(page.text))
     return ToolResult(page.text + _remarks(page, f"{total:,}", encoding) + hint, seen=seen)
 
 
@@ -80,10 +88,9 @@ async def _picture(ctx: ToolContext, path: Path) -> ToolResult:
     return ToolResult(picture.caption, images=(image,))
 
 
-def _streamed_page(file: BinaryIO, encoding: Encoding, offset: int, limit: int, column: int) -> paging.Page:
-    file.seek(len(encoding.bom))
-    with io.TextIOWrapper(file, encoding.name, "replace") as text:
-        return paging.page_of(iter(partial(text.read, 1 << 18), ""), offset, limit, column)
+def _page_size(agent: Agent) -> int:
+    """At four characters a token, a page fills at most a quarter of the window."""
+    return min(paging.MAX_CHARS, agent.model.catalogue.window)
 
 
 def _remarks(page: paging.Page, total: str, encoding: Encoding) -> str:

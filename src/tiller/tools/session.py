@@ -20,7 +20,7 @@ async def current_model(ctx: ToolContext) -> dict[str, object]:
     return {
         "model": endpoint.model,
         "provider": endpoint.provider,
-        "base_url": endpoint.base_url.partition("?")[0],
+        "base_url": endpoint.address,
         "protocol": endpoint.protocol,
         "reasoning_effort": endpoint.options.reasoning_effort,
         "thinking_budget": endpoint.options.thinking_budget,

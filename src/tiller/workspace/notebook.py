@@ -11,9 +11,11 @@ from msgspec import Raw, Struct
 from tiller.protocol.errors import ToolError
 from tiller.protocol.text import clip, inert
 from tiller.workspace import matching
+from tiller.workspace.text import with_plain_newlines
 
 HINT = "[A notebook. edit_file changes this text; a line `# %% cell new: code` (or markdown) starts a new cell.]"
-_MARKER = re.compile(r"^# %% cell (\d+|new): (code|markdown|raw)(?:\n|\Z)", re.MULTILINE)
+_MARKER = re.compile(r"^# %% cell (\d+|new): (code|markdown|raw)$", re.MULTILINE)
+_FIRST_SIGN, _SIGN = 0x100000, "[\U00100000-\U0010fffd]"
 _OUTPUT = re.compile(r"\n# %% output\n.*?\n# %% end of output$", re.DOTALL | re.MULTILINE)
 MAX_OUTPUT_CHARS = 2000
 
@@ -61,14 +63,27 @@ class Notebook:
 
     def edited(self, old: str, new: str, replace_all: bool) -> tuple[str, int, str]:
         """As `matching.replace`, with the notebook's JSON as the result."""
-        if any(map(_MARKER.search, self._sources)):
+        # While matching, each marker is one private character, which no edit of a cell's text can touch.
+        markers: dict[tuple[str, str], str] = {}
+
+        def sign(number: str, kind: str) -> str:
+            return markers.setdefault((number, kind), chr(_FIRST_SIGN + len(markers)))
+
+        def signed(text: str) -> str:
+            return _MARKER.sub(lambda found: sign(found[1], found[2]), _OUTPUT.sub("", with_plain_newlines(text)))
+
+        if any(_MARKER.search(source) or re.search(_SIGN, source) for source in self._sources):
             raise ToolError("A cell holds a line like those that mark cells. Edit this notebook with a script.")
-        old, new = _OUTPUT.sub("", old), _OUTPUT.sub("", new)
-        shown, count, overlooked = matching.replace(self.shown(with_outputs=False), old, new, replace_all)
-        before, *fields = _MARKER.split(shown)
-        if before.strip():
-            raise ToolError("That would leave text before the first cell. Keep the `# %% cell` line.")
-        numbers, kinds, sources = fields[::3], fields[1::3], [source.removesuffix("\n") for source in fields[2::3]]
+        cells = [f"{sign(str(n), cell.cell_type)}\n{self._sources[n - 1]}\n" for n, cell in enumerate(self._cells, 1)]
+        try:
+            text, count, overlooked = matching.replace("".join(cells), signed(old), signed(new), replace_all)
+        except ToolError as error:
+            raise ToolError(re.sub(_SIGN, "# %% cell", str(error))) from None
+        before, *fields = re.split(rf"(?:\r?\n)?({_SIGN})(?:\r?\n(?!{_SIGN}))?", text)
+        if before.strip() or not fields:
+            raise ToolError("That would leave text before the first cell. Keep its `# %% cell` line.")
+        numbers, kinds = zip(*(list(markers)[ord(found) - _FIRST_SIGN] for found in fields[::2]), strict=True)
+        sources = [*fields[1:-1:2], fields[-1].removesuffix("\n")]
         kept = [int(number) for number in numbers if number != "new"]
         if len(set(kept)) < len(kept) or not all(1 <= number <= len(self._cells) for number in kept):
             raise ToolError("Each cell number can stand once. Start a new cell with `# %% cell new: code`.")

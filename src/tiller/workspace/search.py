@@ -4,7 +4,7 @@ import asyncio
 import os
 import re
 import sysconfig
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -30,7 +30,14 @@ async def files(root: Path, folder: str, glob: str | None, limit: int) -> tuple[
     """Sorted paths, and whether that is all of them."""
     options, wanted = _filter(glob, folder)
     found, complete = await _records(root, ["--files", *options, "--", folder], b"\0", wanted, limit)
-    return sorted(found), complete
+    return sorted([*found, *filter(wanted, _links_beside(root, [f"{folder}/", *found]))]), complete
+
+
+def _links_beside(root: Path, names: list[str]) -> Iterator[str]:
+    """ripgrep lists a symbolic link only if it is told to follow them all, out of the tree too."""
+    for folder in {name.rpartition("/")[0] or "." for name in names}:
+        with suppress(OSError), os.scandir(root / folder) as entries:
+            yield from (f"{folder}/{entry.name}".removeprefix("./") for entry in entries if entry.is_symlink())
 
 
 async def matches(root: Path, folder: str, pattern: str, glob: str | None, limit: int) -> tuple[list[str], bool]:

@@ -128,7 +128,8 @@ class Spawner:
                     exited[self.shells.pop(found[0])] = os.waitstatus_to_exitcode(found[1])
         except ChildProcessError:
             childless = True
-        for number in list(self.groups):
+        # An orphan with no sign of its origin goes to the first command to look: let that be one that just ended.
+        for number in sorted(self.groups, key=lambda number: number not in exited):
             if self.groups[number] not in self.shells:
                 survives = (not childless and self.roots(number)) or send_signal(-self.groups[number], 0)
                 if number in exited:
@@ -152,6 +153,8 @@ class Spawner:
 
     def owner(self, orphan: int, otherwise: int) -> int:
         if self.owners.get(orphan) not in self.groups:
+            if not read_proc(f"{orphan}/environ"):
+                time.sleep(0.005)  # it reads as empty for an instant while a program starts
             variables, session = read_proc(f"{orphan}/environ").split(b"\0"), os.getsid(orphan)
             known = (n for n, group in self.groups.items() if group == session or b"%b=%d" % (MARKER, n) in variables)
             self.owners[orphan] = next(known, otherwise)

@@ -9,6 +9,7 @@ from msgspec import Struct
 from tiller.protocol.errors import ToolError
 
 SAMPLE_BYTES = 1 << 16
+_LEGACY = ["cp1252", "gb18030", "cp932", "cp949", "big5hkscs", "euc_jis_2004", "utf-16-le", "utf-16-be", "utf-8"]
 _BOMS = {  # UTF-32 first: its mark begins like that of UTF-16
     codecs.BOM_UTF32_LE: "utf-32-le",
     codecs.BOM_UTF32_BE: "utf-32-be",
@@ -55,13 +56,14 @@ def encoding_of(data: bytes) -> Encoding | None:
         text = codecs.utf_8_decode(data, "surrogateescape", len(data) < SAMPLE_BYTES)[0]
         valid = len(text.encode(errors="ignore").decode())
         invalid, non_ascii = len(text) - valid, valid - len(text.encode("ascii", "ignore"))
-        if invalid * 2 <= non_ascii:  # a stray byte does not make a file of UTF-8 something else
+        if invalid <= (non_ascii + 1) // 2:  # a stray byte does not make a file of UTF-8 something else
             return Encoding()
-        first = re.search(rb"[\x80-\xff]", data)
-        data = data[max(0, first.start() - 1000) if first else 0 :]
+        data = b"\n".join(line for line in data.splitlines() if not line.isascii())  # code would drown the evidence
     import chardet
 
-    name = chardet.detect(data[:SAMPLE_BYTES])["encoding"]
+    # A few accents say too little to choose among all code pages, and Cyrillic comes in whole words.
+    likely = [*_LEGACY, "cp1251"] if re.search(rb"[\xc0-\xff]{4}", data) else _LEGACY
+    name = chardet.detect(data[:SAMPLE_BYTES], include_encodings=likely)["encoding"]
     if name is None or (b"\0" in data and re.search(r"[\x00-\x08]", data[:1024].decode(name, "ignore"))):
         return None
     name = codecs.lookup(name).name

@@ -4,7 +4,9 @@ import sys
 from argparse import ArgumentParser, HelpFormatter, Namespace
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
+
+from tiller.protocol.errors import UsageError
 
 # flag: (setting, placeholder, help)
 SETTING_FLAGS = {
@@ -30,8 +32,23 @@ _STYLE: dict[str, Any] = {
 }
 
 
+class _Parser(ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message}. See `{self.prog} --help`.")
+
+
 def settings_of(arguments: Namespace) -> dict[str, Any]:
     return {name: getattr(arguments, name) for name, _, _ in SETTING_FLAGS.values()}
+
+
+def resume_flags(arguments: Namespace, session: str) -> str:
+    """The flags that reach a session again as it ran. A key is not repeated."""
+    from shlex import join
+
+    given = {flag: getattr(arguments, name) for flag, (name, _, _) in SETTING_FLAGS.items()}
+    given |= {"--config": arguments.config, "-w": arguments.workspace, "--api-key": arguments.api_key and "KEY"}
+    given["--base-url"] = (arguments.base_url or "").partition("?")[0]
+    return join(["--session", session, *(word for flag, value in given.items() if value for word in (flag, value))])
 
 
 def parse(argv: list[str]) -> Namespace:
@@ -40,7 +57,7 @@ def parse(argv: list[str]) -> Namespace:
 
         print(f"tiller {version('tiller-agent')}")
         sys.exit(0)
-    parser = ArgumentParser("tiller", description="A coding agent for any model, hosted or local.", **_STYLE)
+    parser = _Parser("tiller", description="A coding agent for any model, hosted or local.", **_STYLE)
     parser.add_argument("--version", action="store_true", help="print the version")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     for name, (summary, define) in _COMMANDS.items():
@@ -69,7 +86,7 @@ def _run(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--output", choices=("text", "json", "ndjson"), default="text", help="what goes to stdout")
     parser.add_argument("-q", "--quiet", action="store_true", help="show no progress on stderr, only warnings")
-    parser.add_argument("-w", "--workspace", default=".", metavar="DIR", help="the folder to work in")
+    parser.add_argument("-w", "--workspace", metavar="DIR", help="the folder to work in")
     parser.add_argument("--image", action="append", default=[], metavar="FILE", help="attach an image; repeatable")
     which = parser.add_mutually_exclusive_group()
     which.add_argument("--session", metavar="ID", help="create this session, or append to it")

@@ -17,19 +17,27 @@ def main() -> None:
         code = 130
     except BrokenPipeError:
         code = 141
+    except OSError as error:
+        print(f"tiller: {error.filename or 'Cannot write the output'}: {error.strerror}.", file=sys.stderr)
+        code = 1
     os._exit(code)  # all is saved and closed, and tearing down the interpreter would take 10 ms more
 
 
 def _dispatch() -> int:
     from tiller.front.cli.arguments import parse
-    from tiller.front.cli.printing import warn
+    from tiller.front.cli.printing import say_json, warn
     from tiller.protocol.errors import EXIT_CODES, TillerError
 
-    arguments = parse(sys.argv[1:])
-    module, _, function = arguments.handler.partition(".")
     try:
+        arguments = parse(sys.argv[1:])
+        module, _, function = arguments.handler.partition(".")
         code: int = getattr(import_module(f"tiller.front.cli.{module}"), function)(arguments) or 0
     except TillerError as error:
+        words = " ".join(sys.argv).replace("=", " ")
+        if sys.argv[1:2] == ["run"] and ("--output json" in words or "--output ndjson" in words):
+            from tiller.protocol.values import Result
+
+            say_json(Result(None, error.status, error=str(error)))
         warn(f"tiller: {error}")
         return EXIT_CODES[error.status]
     return code

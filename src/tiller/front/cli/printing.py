@@ -1,10 +1,9 @@
 """Writes to the standard streams. Text from a model, a file or a command is never obeyed by the terminal."""
 
+import re
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
-
-import msgspec
 
 from tiller.protocol.text import inert
 
@@ -20,7 +19,10 @@ def warn(text: str) -> None:
 
 
 def say_json(value: object, indent: int = 0) -> None:
-    data = msgspec.json.encode(value)
+    import msgspec
+
+    # JSON lets C1 controls stand as they are, and some terminals obey them.
+    data = re.sub(rb"\xc2([\x80-\x9f])", lambda found: rb"\u00%02x" % found[1][0], msgspec.json.encode(value))
     sys.stdout.buffer.write((msgspec.json.format(data, indent=indent) if indent else data) + b"\n")
     sys.stdout.buffer.flush()
 

@@ -9,31 +9,28 @@ import sys
 from argparse import Namespace
 
 from tiller.app.session import MAX_PROMPT_CHARS, Session
-from tiller.front.cli.arguments import settings_of
+from tiller.front.cli.arguments import resume_flags, settings_of
 from tiller.front.cli.printing import say, say_json, warn
 from tiller.front.cli.progress import Progress, summary
 from tiller.protocol.commands import Cancel
-from tiller.protocol.errors import TillerError, UsageError
+from tiller.protocol.errors import UsageError
 from tiller.protocol.events import Event
 from tiller.protocol.values import Result
 
 
 def run(arguments: Namespace) -> int:
-    try:
-        result = asyncio.new_event_loop().run_until_complete(_turn(arguments, _prompt(arguments)))
-    except TillerError as error:
-        result = Result(None, error.status, error=str(error))
+    result = asyncio.new_event_loop().run_until_complete(_turn(arguments, _prompt(arguments)))
     if arguments.output != "text":
         say_json(result)
-    elif result.text.strip():
+    elif result.text.strip() and result.status in ("done", "limit"):
         say(result.text.rstrip())
         sys.stdout.flush()
     if result.error:
         warn(f"tiller: {result.error}")
-    if result.session and not arguments.quiet:
+    if not arguments.quiet:
         warn(summary(result))
         if result.status in ("limit", "cancelled", "provider_error"):
-            warn(f"Go on with: tiller run --session {result.session}")
+            warn(f"Go on with: tiller run {resume_flags(arguments, str(result.session))}")
     return result.exit_code
 
 
