@@ -115,6 +115,9 @@ class _Handler(BaseHTTPRequestHandler):
         with suppress(OSError):
             super().handle()
 
+    def do_GET(self):
+        self._whole(200, json.dumps({"data": [{"id": "scripted"}, {"id": "other-model"}]}).encode(), {})
+
     def do_POST(self):
         raw = self.rfile.read(length := int(self.headers["content-length"]))
         if len(raw) < length:  # the client was killed
@@ -146,6 +149,8 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_header("transfer-encoding", "chunked")
         self.end_headers()
         for count, event in enumerate(map(streams.encode, events)):
+            if reply.gate and count == reply.gate[0]:
+                reply.gate[1].wait(30)
             if count == reply.stall_after:
                 self.server.closing.wait()
             if count in (reply.cut_after, reply.stall_after):

@@ -30,6 +30,7 @@ class Reply:
     usage: tuple | None = None  # input, of which cached, output
     cut_after: int | None = None  # drop the connection after so many events
     stall_after: int | None = None  # go silent after so many events
+    gate: tuple | None = None  # after so many events, wait for this threading.Event
 
 
 def _halves(text):

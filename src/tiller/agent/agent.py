@@ -2,10 +2,12 @@
 
 import asyncio
 
+from tiller.agent.dialogs import Dialogs
 from tiller.agent.inbox import Inbox
 from tiller.agent.toolbox import Toolbox
 from tiller.journal.entries import Entry
 from tiller.journal.journal import Journal
+from tiller.journal.store import StoreError
 from tiller.journal.transcript import event_for
 from tiller.journal.views import Views
 from tiller.models.client import ModelClient
@@ -22,6 +24,7 @@ class Agent:
         model: ModelClient,
         workspace: Workspace,
         journal: Journal,
+        views: Views,
         toolbox: Toolbox,
         emit: Emit,
         interactive: bool,
@@ -31,10 +34,9 @@ class Agent:
         self.interactive = interactive  # someone is there to answer questions
         self.approval: Approval = config.approval
         self.inbox = Inbox()
-        self.views = Views()
+        self.views = views
+        self.dialogs = Dialogs(emit)
         self.questions: dict[str, asyncio.Future[None]] = {}  # by call, until a decision is recorded
-        for entry in journal.read():
-            self.views.apply(entry)
 
     def record(self, entry: Entry) -> None:
         """The one way in which a session's state changes: stored first, then folded, then announced."""
@@ -45,5 +47,9 @@ class Agent:
 
     def deliver_inbox(self) -> None:
         while self.inbox.waiting:
-            self.record(self.inbox.waiting[0])
-            del self.inbox.waiting[0]
+            entry = self.inbox.waiting.pop(0)
+            try:
+                self.record(entry)
+            except StoreError:
+                self.inbox.waiting.insert(0, entry)
+                raise

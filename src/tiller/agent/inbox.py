@@ -1,19 +1,24 @@
-"""Messages that wait for the next gap between steps."""
+"""What waits for the next gap between steps."""
 
-from tiller.journal.entries import Said
-from tiller.models.messages import Image
+from tiller.journal.entries import Briefed, Said, UserRan
 from tiller.protocol.text import well_formed
 from tiller.protocol.values import Origin
 
 
 class Inbox:
     def __init__(self) -> None:
-        self.waiting: list[Said] = []
+        self.waiting: list[Said | Briefed | UserRan] = []
 
-    def post(self, text: str, origin: Origin, images: tuple[Image, ...] = ()) -> None:
-        self.waiting.append(Said(well_formed(text), origin, images))
+    def post(self, text: str, origin: Origin) -> None:
+        self.waiting.append(Said(well_formed(text), origin))
+
+    def said_by(self, *origins: Origin) -> list[Said]:
+        return [entry for entry in self.waiting if isinstance(entry, Said) and entry.origin in origins]
+
+    def remove(self, *entries: Said | Briefed) -> None:
+        self.waiting = [waiting for waiting in self.waiting if not any(waiting is entry for entry in entries)]
 
     @property
     def needs_reply(self) -> bool:
-        """A job's end is news, but not worth a request of its own."""
-        return any(message.origin != "job" for message in self.waiting)
+        """Other news is not worth a request of its own."""
+        return bool(self.said_by("user", "tiller"))

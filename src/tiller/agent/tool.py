@@ -3,17 +3,17 @@
 import asyncio
 import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from enum import Enum
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, get_type_hints
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 from msgspec import Struct
 
+from tiller.agent.signature import Signature
 from tiller.journal.entries import Seen
 from tiller.models.messages import Image, Json, ToolSpec
-from tiller.protocol.errors import ToolError, UsageError
+from tiller.protocol.errors import UsageError
 from tiller.workspace.output import MAX_CHARS
 
 if TYPE_CHECKING:
@@ -51,6 +51,7 @@ class ToolContext:
 class Tool:
     """An undeclared tool is reached through `use_tool`. One that `reports_writes` makes them all through the
     workspace, which spares a scan for changes. `only_reads` picks out the harmless calls of a tool that can write.
+    `preview` takes the same arguments, and gives the diff that the user is asked about.
     """
 
     def __init__(
@@ -63,53 +64,25 @@ class Tool:
         reports_writes: bool = False,
         max_chars: int = MAX_CHARS,
         only_reads: Callable[[Json], bool] | None = None,
+        preview: Callable[..., Awaitable[str]] | None = None,
     ) -> None:
         self.function, self.effect, self.declared, self.overlaps = function, effect, declared, overlaps
         self.reports_writes, self.max_chars, self._only_reads = reports_writes, max_chars, only_reads
         self.name: str = getattr(function, "__name__", repr(function))
         self.description = " ".join((function.__doc__ or self.name).split())
+        self.signature, self.preview = Signature(function, self.name, ToolContext), preview
         if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]{0,63}", self.name):
             raise UsageError(f"{self.name} cannot name a tool. Use up to 64 ASCII letters, digits and underscores.")
 
-    @cached_property
-    def _signature(self) -> tuple[bool, type[Struct]]:
-        """Whether the function takes a context, and its other parameters as a type."""
-        hints = get_type_hints(self.function, include_extras=True)
-        parameters = list(inspect.signature(self.function).parameters.values())
-        takes_context = bool(parameters) and hints.get(parameters[0].name) is ToolContext
-        fields = []
-        for parameter in parameters[takes_context:]:
-            if parameter.name not in hints or parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
-                raise UsageError(f"The tool {self.name} needs a name and a type for each parameter: {parameter}.")
-            default = msgspec.NODEFAULT if parameter.default is parameter.empty else parameter.default
-            if isinstance(default, list | dict | set):
-                default = msgspec.field(default_factory=default.copy)
-            fields.append((parameter.name, hints[parameter.name], default))
-        return takes_context, msgspec.defstruct("Arguments", fields, kw_only=True, forbid_unknown_fields=True)
-
-    @cached_property
+    @property
     def spec(self) -> ToolSpec:
-        try:
-            (schema,), definitions = msgspec.json.schema_components([self._signature[1]], ref_template="{name}")
-            return ToolSpec(self.name, self.description, _plain(schema, definitions))
-        except (TypeError, RecursionError) as error:
-            raise UsageError(f"The parameters of the tool {self.name} have no JSON schema: {error}") from None
-
-    def validate(self, arguments: Json) -> Json:
-        # Models send null for a parameter that they mean to leave out.
-        required = self.spec.parameters.get("required", ())
-        given = {name: value for name, value in arguments.items() if value is not None or name in required}
-        try:
-            return msgspec.structs.asdict(msgspec.convert(given, self._signature[1], strict=False))
-        except msgspec.ValidationError as error:
-            schema = msgspec.json.encode(self.spec.parameters).decode()
-            raise ToolError(f"Wrong arguments for {self.name}: {error}. Its parameters are {schema}") from None
+        return ToolSpec(self.name, self.description, self.signature.schema)
 
     def effect_of(self, arguments: Json) -> Effect:
         return Effect.READ if self._only_reads and self._only_reads(arguments) else self.effect
 
     async def run(self, context: ToolContext, arguments: Json) -> ToolResult:
-        first = (context,) if self._signature[0] else ()
+        first = (context,) if self.signature.takes_context else ()
         if inspect.iscoroutinefunction(self.function):
             value = await self.function(*first, **arguments)
         else:
@@ -124,23 +97,3 @@ def tool(effect: Effect, **options: Any) -> Callable[[Callable[..., Any]], Tool]
     if not isinstance(effect, Effect):
         raise TypeError("Declare the tool's effect, as in @tool(effect=Effect.READ).")
     return lambda function: Tool(function, effect, **options)
-
-
-def _plain(schema: Any, definitions: Json) -> Json:
-    """The schema with references inlined, which some providers need, and without what only costs tokens."""
-    if "$ref" in schema:
-        schema = definitions[schema["$ref"]] | {key: value for key, value in schema.items() if key != "$ref"}
-    options = [option for option in schema.get("anyOf", ()) if option != {"type": "null"}]
-    if len(options) == 1:
-        return _plain(options[0] | {key: value for key, value in schema.items() if key != "anyOf"}, definitions)
-    plain: Json = {"type": "string"} if all(isinstance(value, str) for value in schema.get("enum", [0])) else {}
-    for key, value in schema.items():
-        if key == "properties":
-            plain[key] = {name: _plain(inner, definitions) for name, inner in value.items()}
-        elif key in ("anyOf", "prefixItems"):
-            plain[key] = [_plain(inner, definitions) for inner in value]
-        elif key in ("items", "additionalProperties"):
-            plain |= {key: _plain(value, definitions)} if isinstance(value, dict) else {}
-        elif key not in ("title", "default", "discriminator") and value != []:
-            plain[key] = value
-    return plain

@@ -49,7 +49,7 @@ class Toolbox:
             if not isinstance(arguments := inner or {}, dict):
                 raise ToolError("`arguments` must be an object.")
         tool = self._named(name)
-        return tool, tool.validate(arguments)
+        return tool, tool.signature.validate(arguments)
 
     def _named(self, name: str) -> Tool:
         if name not in self._tools:

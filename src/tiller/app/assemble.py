@@ -12,16 +12,20 @@ from tiller.agent.permissions import Permissions
 from tiller.agent.recovery import Recovery
 from tiller.agent.tool import Effect, Tool
 from tiller.agent.toolbox import Toolbox
+from tiller.commands.preferences import Preferences
 from tiller.journal.journal import Journal
 from tiller.journal.store import FileStore
+from tiller.journal.views import Views
 from tiller.models.client import ModelClient
 from tiller.models.endpoint import resolve
 from tiller.models.presets import KEY_VARIABLES
 from tiller.models.wire import Emit
 from tiller.protocol.errors import UsageError
-from tiller.settings.load import Settings
+from tiller.protocol.events import Notice
 from tiller.tools.builtin import TOOLS
 from tiller.tools.commands import describe_job
+from tiller.tools.session import ask_user
+from tiller.workspace.shell import Command
 from tiller.workspace.workspace import Workspace
 
 HOOKS: tuple[type[Hook], ...] = (StepLimit, CostLimit, RepeatedFailure, UnfinishedReply, Permissions, Recovery)
@@ -37,30 +41,48 @@ def workspace_root(path: str | os.PathLike[str]) -> Path:
     return root
 
 
-def connect(settings: Settings, store: FileStore, choice: str | None = None) -> ModelClient:
-    return ModelClient(resolve(settings, choice), settings, store.get_blob, cache_key=store.session[:64])
+def connect(preferences: Preferences, store: FileStore) -> ModelClient:
+    endpoint = preferences.with_typed_key(resolve(preferences.settings))
+    return ModelClient(endpoint, preferences.settings, store.get_blob, cache_key=store.session[:64])
 
 
 def assemble(
-    settings: Settings,
+    preferences: Preferences,
     root: Path,
     store: FileStore,
     tools: Iterable[Tool | Callable[..., Any]],
     emit: Emit,
     interactive: bool,
 ) -> Agent:
-    """Takes ownership of the store, once all else is known to be in order."""
-    model = connect(settings, store)
+    """Takes ownership of the store. A new one is created only once all else is known to be in order."""
     # A function that does not say what it does may do anything.
     own_tools = [tool if isinstance(tool, Tool) else Tool(tool, Effect.WRITE) for tool in tools]
-    toolbox = Toolbox([*TOOLS, *own_tools], settings.config.declare_all_tools)
-    holding_the_key = {name for name, value in os.environ.items() if len(value) >= 8 and value == model.endpoint.key}
-    workspace = Workspace(root, store.folder / "output", KEY_VARIABLES | holding_the_key)
-    store.own()
+    toolbox = Toolbox([*TOOLS, *[ask_user] * interactive, *own_tools], preferences.settings.config.declare_all_tools)
+    journal, views = Journal(store, store.session), Views()
     try:
-        agent = Agent(settings.config, model, workspace, Journal(store, store.session), toolbox, emit, interactive)
+        if is_stored := store.path.exists():
+            store.own()
+            for entry in journal.read():
+                views.apply(entry)
+        try:
+            preferences.adopt(views.session.values)
+            model = connect(preferences, store)
+        except UsageError:  # the model or profile that the session chose may be gone, which must not lock it
+            preferences.adopt({})
+            model = connect(preferences, store)
+        if not is_stored:
+            store.own()
     except BaseException:
         store.release()
         raise
-    workspace.shell.on_job_end = lambda job: agent.inbox.post(describe_job(job), "job")
+    holding_the_key = {name for name, value in os.environ.items() if len(value) >= 8 and value == model.endpoint.key}
+    workspace = Workspace(root, store.folder / "output", KEY_VARIABLES | holding_the_key)
+    agent = Agent(preferences.settings.config, model, workspace, journal, views, toolbox, emit, interactive)
+
+    def announce(job: Command) -> None:
+        agent.inbox.post(describe_job(job), "job")
+        if interactive:
+            emit(Notice(describe_job(job)))
+
+    workspace.shell.on_job_end = announce
     return agent

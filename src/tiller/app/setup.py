@@ -1,18 +1,23 @@
 """Shows and changes the settings."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
 from tiller.models.endpoint import resolve, valid_url
 from tiller.models.presets import PRESETS, require_provider
 from tiller.protocol.errors import UsageError
+from tiller.protocol.events import Event
 from tiller.protocol.text import well_formed
 from tiller.settings import save
 from tiller.settings.load import config_path, load, mask
 from tiller.settings.schema import TIERS
+
+if TYPE_CHECKING:
+    from tiller.commands.wizard import Ask
 
 _SECRET_WORDS = ("key", "token", "secret", "password", "authorization")
 
@@ -40,7 +45,7 @@ def set_value(file: str | None, key: str, typed: str) -> tuple[Path, list[str]]:
 
 def effective(file: str | None, flags: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
     """The settings in force and what each tier resolves to, with secrets masked. And warnings."""
-    settings = load(file, flags)
+    settings = load(file, flags, Path.cwd())
     given = {name: value for layer in settings.layers for name, value in layer.given.items()}
     shown = _masked(given | msgspec.to_builtins(settings.config))
     shown["resolved"] = {}
@@ -57,6 +62,12 @@ def effective(file: str | None, flags: dict[str, Any]) -> tuple[dict[str, Any], 
             "key": f"{mask(endpoint.key)} from {endpoint.key_source}" if endpoint.key else None,
         }
     return {"file": str(settings.path), **shown}, settings.warnings
+
+
+async def wizard(file: str | None, ask: "Ask", emit: Callable[[Event], None]) -> bool:
+    from tiller.commands.wizard import run_wizard
+
+    return await run_wizard(file, ask, emit)
 
 
 def providers() -> list[tuple[str, str, str, str, str]]:

@@ -7,10 +7,10 @@ from tiller.agent.agent import Agent
 from tiller.agent.loop import run_turn
 from tiller.agent.prompt import briefing
 from tiller.app.assemble import HOOKS
-from tiller.journal.entries import Said, TurnBegan, TurnFinished
+from tiller.journal.entries import Retracted, Said, TurnBegan, TurnFinished
 from tiller.journal.store import FileStore, StoreError
 from tiller.protocol.errors import LimitReached, Status, TillerError
-from tiller.protocol.events import TurnEnded
+from tiller.protocol.events import TurnEnded, Withdrawn
 from tiller.protocol.text import well_formed
 from tiller.protocol.values import Result, Verification
 
@@ -19,13 +19,13 @@ class RunningTurn:
     def __init__(self, agent: Agent, store: FileStore, resumed: bool) -> None:
         self._agent, self._store = agent, store
         self._stopped_as: Status | None = None
-        self._began = False
+        self._began = self._take_back = self._retract = False
         self._work = asyncio.create_task(self._run(resumed))
         self.result = asyncio.create_task(self._finish())
 
-    def stop(self, status: Status) -> None:
+    def stop(self, status: Status, take_back: bool = False, retract: bool = False) -> None:
         if self._stopped_as is None:  # a second cancel would cut short the clean-up after the first
-            self._stopped_as = status
+            self._stopped_as, self._take_back, self._retract = status, take_back, retract
             # Queued, so that a turn which has yet to start first records its prompt.
             self._work.get_loop().call_soon(self._work.cancel)
 
@@ -60,7 +60,8 @@ class RunningTurn:
         end.verification = Verification("unverified" if changed or not complete else "no_changes")
         try:
             if self._began and end.status != "done":  # what the user typed is kept, though it got no reply
-                agent.inbox.waiting = [message for message in agent.inbox.waiting if message.origin != "tiller"]
+                agent.inbox.remove(*agent.inbox.said_by("tiller"))
+                self._hand_back()
                 agent.deliver_inbox()
             # A parked turn stays open, and so does one that the disk cut short.
             if self._began and end.status != "parked" and not isinstance(self._failure, StoreError):
@@ -74,6 +75,16 @@ class RunningTurn:
         result = agent.views.turn.result(session, end) if self._began else Result(session, end.status, error=end.error)
         agent.emit(TurnEnded(result))
         return result
+
+    def _hand_back(self) -> None:
+        agent, turn = self._agent, self._agent.views.turn
+        prompts = turn.prompts[:] if self._retract and not turn.steps else []
+        queued = agent.inbox.said_by("user") if self._take_back else []
+        agent.inbox.remove(*queued)
+        for _ in prompts:
+            agent.record(Retracted())
+        if texts := prompts + [message.text for message in queued]:
+            agent.emit(Withdrawn("\n".join(texts)))
 
     @property
     def _failure(self) -> BaseException | None:

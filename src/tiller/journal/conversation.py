@@ -2,7 +2,18 @@
 
 from msgspec.structs import replace
 
-from tiller.journal.entries import Briefed, CallBegan, CallEnded, Entry, Omitted, Planned, Replied, Said
+from tiller.journal.entries import (
+    Briefed,
+    CallBegan,
+    CallEnded,
+    Entry,
+    Omitted,
+    Planned,
+    Replied,
+    Retracted,
+    Said,
+    UserRan,
+)
 from tiller.models.messages import Call, Content, Input, Reply, Text, Thinking
 from tiller.protocol.text import clip, one_line
 from tiller.protocol.values import PlanStep
@@ -38,7 +49,11 @@ class Conversation:
             case Replied():
                 self._add_reply(entry.id, entry.reply)
             case Said(origin="user"):
-                self._add_message(_UserWords(entry.text, entry.images))
+                self._add_message(_UserWords("\n\n".join(filter(None, (entry.text, entry.context))), entry.images))
+            case Retracted():
+                self._retract()
+            case UserRan():
+                self._add_message(note(f"The user ran `{entry.command}`. Its output:\n{entry.text}"))
             case Said():
                 self._add_message(note(entry.text))
             case Briefed() if not self.facts:
@@ -65,6 +80,13 @@ class Conversation:
     def _add_message(self, content: Content) -> None:
         self._last_input().messages.append(content)
         self.tokens += _tokens(content)
+
+    def _retract(self) -> None:
+        last = self._last_input()
+        for position in [n for n, message in enumerate(last.messages) if isinstance(message, _UserWords)][-1:]:
+            self.tokens -= _tokens(last.messages.pop(position))
+        if not (last.messages or last.results):
+            self.history.pop()
 
     def _set_result(self, call: str, content: Content) -> None:
         if call in self._slots:

@@ -1,6 +1,6 @@
 """Everything that a journal can hold. This is a stored format: a change needs a new FORMAT and a migration."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -39,9 +39,35 @@ class TurnBegan(_Entry, tag="turn_began"):
 
 
 class Said(_Entry, tag="said"):
+    """`context` goes to the model after the text. It holds the `attached` files, or a skill."""
+
     text: str
     origin: Origin
     images: tuple[Image, ...] = ()
+    context: str = ""
+    attached: list[str] = []
+    seen: "list[Seen]" = []
+
+
+class Retracted(_Entry, tag="retracted"):
+    """The user took back their last message, which had no reply."""
+
+
+class UserRan(_Entry, tag="user_ran"):
+    call: str
+    command: str
+    text: str
+    failed: bool = False
+
+
+class Configured(_Entry, tag="configured"):
+    """Settings for this session. Null takes one back."""
+
+    values: dict[str, Any]
+
+
+class Cleared(_Entry, tag="cleared"):
+    """Requests leave out all that came before."""
 
 
 class Replied(_Entry, tag="replied"):
@@ -52,12 +78,15 @@ class Asked(_Entry, tag="asked"):
     """`call` is the id of the reply's entry, a dot, and the call's position in that reply."""
 
     call: str
+    grant: str = ""
+    diff: str = ""
 
 
 class Decided(_Entry, tag="decided"):
     call: str
     allow: bool
     reason: str = ""
+    always: bool = False
 
 
 class CallBegan(_Entry, tag="call_began"):
@@ -108,5 +137,19 @@ class TurnFinished(_Entry, tag="turn_finished"):
 
 
 Entry = (
-    Briefed | TurnBegan | Said | Replied | Asked | Decided | CallBegan | CallEnded | Planned | Omitted | TurnFinished
+    Briefed
+    | Configured
+    | Cleared
+    | TurnBegan
+    | Said
+    | Retracted
+    | UserRan
+    | Replied
+    | Asked
+    | Decided
+    | CallBegan
+    | CallEnded
+    | Planned
+    | Omitted
+    | TurnFinished
 )

@@ -27,11 +27,21 @@ def event_for(entry: Entry, turn: Turn, session: str) -> Event | None:
             about = (entry.call, call.name, call.parsed() or {})
             if isinstance(entry, entries.CallEnded):
                 return events.ToolFinished(*about, entry.text, entry.failed, entry.diff, seq=seq)
-            return (events.Question if isinstance(entry, entries.Asked) else events.ToolStarted)(*about, seq=seq)
+            if isinstance(entry, entries.Asked):
+                return events.Question(*about, entry.grant, entry.diff, seq=seq)
+            return events.ToolStarted(*about, seq=seq)
+        case entries.UserRan():
+            return events.ToolFinished(
+                entry.call, "shell", {"command": entry.command}, entry.text, entry.failed, seq=seq
+            )
+        case entries.Retracted():
+            return events.Retracted(seq=seq)
+        case entries.Cleared():
+            return events.Cleared(seq=seq)
         case entries.Replied(reply=reply):
             return events.Replied(reply.text, reply.thinking, reply.model, reply.usage, reply.cost_usd, seq=seq)
         case entries.Said():
-            return events.Message(entry.text, entry.origin, len(entry.images), seq=seq)
+            return events.Message(entry.text, entry.origin, len(entry.images), entry.attached, seq=seq)
         case entries.Decided():
             return events.Answered(entry.call, entry.allow, seq=seq)
         case entries.Planned():
@@ -42,7 +52,7 @@ def event_for(entry: Entry, turn: Turn, session: str) -> Event | None:
             return events.TurnStarted(session, entry.model, seq=seq)
         case entries.TurnFinished():
             return events.TurnEnded(turn.result(session, entry), seq=seq)
-        case entries.Briefed():
+        case entries.Briefed() | entries.Configured():
             return None
 
 

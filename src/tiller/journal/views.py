@@ -1,13 +1,20 @@
 """Folds over the journal, kept up one entry at a time. They hold the present; the past stays on disk."""
 
+from typing import Any
+
 from tiller.journal.conversation import Conversation
 from tiller.journal.entries import (
+    Asked,
     CallBegan,
     CallEnded,
+    Cleared,
+    Configured,
     Decided,
     Entry,
     Omitted,
     Replied,
+    Retracted,
+    Said,
     Seen,
     TurnBegan,
     TurnFinished,
@@ -30,6 +37,7 @@ class Turn:
 
     def _start(self) -> None:
         self.steps = 0
+        self.prompts: list[str] = []
         self.text = ""
         self.usage = Usage()
         self.cost_usd: float | None = 0.0
@@ -50,6 +58,10 @@ class Turn:
                 self.cost_usd = (
                     None if self.cost_usd is None or reply.cost_usd is None else self.cost_usd + reply.cost_usd
                 )
+            case Said(origin="user"):
+                self.prompts.append(entry.text)
+            case Cleared():
+                self.status, self.pending = "done", {}
             case Decided():
                 self.decisions[entry.call] = entry
             case TurnBegan():
@@ -79,6 +91,10 @@ class SeenFiles:
                 self._add(seen)
             case CallEnded(seen=Seen() as seen):
                 self._on_the_way.append(seen)
+            case Said():
+                self._on_the_way += entry.seen
+            case Retracted():
+                self._on_the_way = []
             case Replied():
                 while self._on_the_way:
                     self._add(self._on_the_way.pop(0))
@@ -107,13 +123,44 @@ class SeenFiles:
         return position
 
 
+class Totals:
+    """What holds for the whole session."""
+
+    def __init__(self) -> None:
+        self.used = False  # it holds more than settings
+        self.values: dict[str, Any] = {}
+        self.grants: set[str] = set()
+        self.usage = Usage()
+        self.cost_usd = 0.0
+        self.priced = True
+        self._asked: dict[str, str] = {}
+
+    def apply(self, entry: Entry) -> None:
+        self.used |= not isinstance(entry, Configured | Cleared)
+        match entry:
+            case Replied(reply=reply):
+                self.usage += reply.usage
+                self.cost_usd += reply.cost_usd or 0
+                self.priced &= reply.cost_usd is not None
+            case Configured():
+                self.values = {name: value for name, value in (self.values | entry.values).items() if value is not None}
+            case Asked():
+                self._asked[entry.call] = entry.grant
+            case Decided() if (grant := self._asked.pop(entry.call, "")) and entry.allow and entry.always:
+                self.grants.add(grant)
+
+
 class Views:
     def __init__(self) -> None:
         self.conversation = Conversation()
         self.turn = Turn()
         self.seen = SeenFiles()
+        self.session = Totals()
 
     def apply(self, entry: Entry) -> None:
+        if isinstance(entry, Cleared):
+            self.conversation, self.seen = Conversation(), SeenFiles()
+        self.session.apply(entry)
         self.conversation.apply(entry)
         self.turn.apply(entry)
         self.seen.apply(entry)

@@ -33,11 +33,19 @@ class Encoder(wire.Encoder):
         body_version = endpoint.preset.body_version
         fields: Json = {"anthropic_version": body_version} if body_version else {"model": endpoint.model}
         fields |= {"stream": True, "max_tokens": cap, **self._thinking(request, version, cap)}
+        if endpoint.options.speed == "fast":
+            fields["speed"] = "fast"
         if request.system:
             fields["system"] = [{"type": "text", "text": request.system, **_CACHE}]
         if request.tools and not request.may_call:
             fields["tool_choice"] = {"type": "none"}
         return fields
+
+    def headers(self) -> dict[str, str]:
+        headers = {} if self.endpoint.preset.body_version else {"anthropic-version": "2023-06-01"}
+        if self.endpoint.options.speed == "fast" and not self.refused & {"speed", "anthropic-beta"}:
+            headers["anthropic-beta"] = "fast-mode-2026-02-01"
+        return headers
 
     def _thinking(self, request: Request, version: tuple[int, int] | None, cap: int) -> Json:
         effort, adaptive = self.effort(request), {"type": "adaptive", "display": "summarized"}

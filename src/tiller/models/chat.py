@@ -24,6 +24,8 @@ class Encoder(wire.Encoder):
         fields |= preset.body | _filled(thinking, {"$effort": effort, "$budget": options.thinking_budget})
         if cap := options.max_output_tokens or preset.max_output_tokens:
             fields[preset.cap_field] = cap
+        if options.speed == "fast":
+            fields["service_tier"] = "priority"
         if preset.cache_key:
             fields["prompt_cache_key"] = self.cache_key
         if request.tools and not request.may_call:

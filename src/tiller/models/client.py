@@ -6,6 +6,8 @@ import re
 from importlib import import_module
 from urllib.parse import quote, urlsplit
 
+import msgspec
+
 from tiller.models import wire
 from tiller.models.endpoint import Endpoint
 from tiller.models.errors import ProviderError
@@ -22,6 +24,8 @@ _MODULES = {"chat": "chat", "responses": "responses", "messages": "anthropic", "
 _OPTIONAL = {
     r"stream_options|include_usage": ("stream_options",),
     r"prompt_cache_key": ("prompt_cache_key",),
+    r"anthropic-beta": ("anthropic-beta",),  # some models take the fast tier only with it, and others only without
+    r"service.?tier|\bspeed\b|fast.mode": ("service_tier", "serviceTier", "speed"),
     r"tool_stream": ("tool_stream",),
     r"reasoning|thinking|effort|output_config|chat_template_kwargs": (
         *("reasoning_effort", "reasoning", "include", "thinking", "output_config", "thinkingConfig"),
@@ -56,7 +60,7 @@ class ModelClient:
                 await self._transport.post(self._url, self._headers(request), body, decoder.feed)
                 reply = decoder.finish(self.endpoint.source)
                 if reply.cost_usd is None:
-                    reply.cost_usd = await self.catalogue.cost(reply.usage)
+                    reply.cost_usd = await self.catalogue.cost(reply.usage, self._is_fast)
                 return reply
             except ProviderError as error:
                 reason = self._masked(str(error))
@@ -72,20 +76,34 @@ class ModelClient:
                 emit(Retrying(reason, attempt, attempts, round(delay, 2)))
                 await asyncio.sleep(delay)
 
+    async def list_models(self) -> list[str]:
+        """The names that the endpoint offers."""
+        query = {"gemini": "?pageSize=1000", "messages": "?limit=1000"}.get(self.endpoint.protocol, "")
+        headers = self._headers(None) | {"accept": "application/json"}
+        try:
+            listing = msgspec.json.decode(await self._transport.get(f"{self.endpoint.address}/models{query}", headers))
+            rows = listing.get("data") or listing["models"]
+            return sorted({str(row.get("id") or row["name"]).removeprefix("models/") for row in rows})
+        except (ValueError, LookupError, AttributeError, TypeError):
+            raise ProviderError(f"{self.endpoint.address} does not list its models.", "rejected") from None
+
+    @property
+    def _is_fast(self) -> bool:
+        return self.endpoint.options.speed == "fast" and "speed" not in self._encoder.refused
+
     def close(self) -> None:
         self._transport.close()
 
-    def _headers(self, request: Request) -> dict[str, str]:
+    def _headers(self, request: Request | None) -> dict[str, str]:
         endpoint, preset = self.endpoint, self.endpoint.preset
         headers = {"content-type": "application/json", "accept": "text/event-stream", "user-agent": "tiller"}
         native = {"messages": "x-api-key", "gemini": "x-goog-api-key"}.get(endpoint.protocol)
-        if endpoint.protocol == "messages" and not preset.body_version:
-            headers["anthropic-version"] = "2023-06-01"
+        headers |= self._encoder.headers()
         if endpoint.key:
             # An unknown server gets the key as its protocol's owner takes it.
             name = preset.key_header or (native if preset.local or not endpoint.provider else None)
             headers |= {name: endpoint.key} if name else {"authorization": f"Bearer {endpoint.key}"}
-        if preset.initiator_headers:
+        if preset.initiator_headers and request:
             last = request.history[-1]
             headers["x-initiator"] = "user" if isinstance(last, Input) and not last.results else "agent"
             if self._encoder.has_images:
@@ -94,7 +112,7 @@ class ModelClient:
 
     def _drop_refused_fields(self, request: Request, refusal: str) -> bool:
         options = self._encoder.options(request)
-        sent = {*options, *options.get("generationConfig", ())} - self._encoder.refused
+        sent = {*options, *options.get("generationConfig", ()), *self._encoder.headers()} - self._encoder.refused
         refusal = refusal.replace(self.endpoint.model, "")  # a name such as qwen3-thinking is no complaint
         for words, fields in _OPTIONAL.items():
             if re.search(words, refusal, re.I) and sent.intersection(fields):

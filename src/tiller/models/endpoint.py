@@ -9,13 +9,15 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tiller.models.presets import CUSTOM, PRESETS, Preset, maker_of, provider_at, provider_named, require_provider
-from tiller.protocol.errors import UsageError
+from tiller.protocol.errors import NotSetUp, UsageError
+from tiller.settings.keys import stored_key
 from tiller.settings.load import Layer, Settings, expand, mask
 from tiller.settings.schema import TIERS, Protocol, Target
 
 _PLACE = ("provider", "base_url", "protocol")
 _SECRETS = ("api_key", "headers")  # these are never inherited, but matched to an endpoint by `_secret`
 _PER_MODEL = ("token_budget", "max_output_tokens", "vision", "price")
+_TEXT_ONLY = r"(.*/)?(gpt-oss|gpt-3|o[13]-mini|deepseek-(chat|reasoner|r1|v3)|minimax-m[12]|qwen[\d.]*-coder)"
 _PLACEHOLDERS = ("your", "<", "replace", "changeme", "sk-...", "sk-xxx", "...")
 
 
@@ -36,6 +38,10 @@ class Endpoint(Struct, frozen=True):
     def source(self) -> str:
         """Signatures and ids in a reply mean something only to the source that wrote them."""
         return f"{self.provider or urlsplit(self.base_url).hostname}/{self.protocol}/{self.model}"
+
+    @property
+    def can_see(self) -> bool:
+        return self.options.vision if self.options.vision is not None else not re.match(_TEXT_ONLY, self.model.lower())
 
     @property
     def address(self) -> str:
@@ -65,7 +71,7 @@ def resolve(settings: Settings, choice: str | None = None) -> Endpoint:
     target = _target(settings, choice)
     provider, url, model = _locate(target, _has_own_key(settings))
     if not url:
-        raise UsageError(_nothing_configured(settings, model))
+        raise (UsageError if settings.config.api_key else NotSetUp)(_nothing_configured(settings, model))
     if "${" in url:
         variable = url.partition("${")[2].partition("}")[0]
         raise UsageError(f"The address of {provider} is incomplete. Set {variable}, or `base_url` in {settings.path}.")
@@ -85,7 +91,13 @@ def resolve(settings: Settings, choice: str | None = None) -> Endpoint:
 def pointer_notice(settings: Settings) -> str | None:
     """A saved pointer silently overrides `main`, so say so. A flag needs no reminder."""
     pointer, main = settings.config.model, settings.config.main
-    if not pointer or pointer == "main" or settings.flags.config.model:
+    if (
+        not pointer
+        or pointer == "main"
+        or settings.flags.config.model
+        or settings.live.config.model
+        or settings.config.profile
+    ):
         return None
     name = main.model if isinstance(main, Target) else main
     overridden = f"main ({name})" if name else "main"
@@ -119,7 +131,13 @@ def _top(layer: Layer) -> Target:
 
 def _tier(layer: Layer, name: str) -> Target:
     tier = getattr(layer.config, name)
-    return tier if isinstance(tier, Target) else Target(model=tier)
+    return tier if isinstance(tier, Target) else _named(tier)
+
+
+def _named(name: str | None) -> Target:
+    """`MODEL@PROVIDER` names its provider even where a slash would be part of the model's name."""
+    model, _, provider = (name or "").rpartition("@")
+    return Target(model=model, provider=provider) if model and provider in PRESETS else Target(model=name)
 
 
 def _names_a_place(target: Target) -> bool:
@@ -152,7 +170,7 @@ def _target(settings: Settings, choice: str) -> Target:
         target = _over(_over(target, _top(layer)), _tier(layer, "main"))
     if choice == "main":
         return target
-    own = Target(model=choice)
+    own = _named(choice)
     if choice in TIERS:
         own = _tier(
             next((layer for layer in reversed(settings.layers) if choice in layer.given), settings.flags), choice
@@ -160,8 +178,12 @@ def _target(settings: Settings, choice: str) -> Target:
     if own.model and own.model != target.model:  # main's window and price describe another model
         target = replace(target, **{name: getattr(shared, name) for name in _PER_MODEL})
     target = _over(target, own)
-    for layer in (settings.environment, settings.flags):  # they move the tier in use, and only tune the others
-        moves = choice in TIERS and choice == _in_use(settings)
+    for layer in (
+        settings.environment,
+        settings.flags,
+        settings.live,
+    ):  # they move the tier in use, and only tune the others
+        moves = choice in TIERS and choice == _in_use(settings.launch or settings)
         target = _over(target, _top(layer) if moves else replace(_top(layer), **dict.fromkeys(_PLACE)))
     return target
 
@@ -217,6 +239,8 @@ def _key(settings: Settings, choice: str, provider: str | None, url: str) -> tup
         source, key = found
     if not key:
         key, source = _secret(settings, choice, url, "api_key", settings.files)
+    if not key:
+        key, source = stored_key(url)
     return expand(key or ""), source
 
 
@@ -243,8 +267,9 @@ def _place(settings: Settings, layer: Layer, beside: Target, tier: str) -> str |
     """If nothing beside a secret names a place, it is for its file's tier, or else for the model in use."""
     if (_names_a_place(beside) or beside.model) and (url := _locate(beside, keyed=True)[1]):
         return url
+    settings = settings.launch or settings  # a key does not follow the session to another model
     pointer = _in_use(settings)
-    choice = tier if layer in settings.files and pointer in TIERS else pointer
+    choice = tier if layer.source == str(settings.path) and pointer in TIERS else pointer
     return _locate(_target(settings, choice), _has_own_key(settings))[1]
 
 

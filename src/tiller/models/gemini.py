@@ -38,6 +38,8 @@ class Encoder(wire.Encoder):
         if options.max_output_tokens:
             config["maxOutputTokens"] = options.max_output_tokens
         fields: Json = {"generationConfig": config}
+        if options.speed == "fast":
+            fields["serviceTier"] = "priority"
         if request.system:
             fields["systemInstruction"] = {"parts": [{"text": request.system}]}
         if request.tools and not request.may_call:

@@ -3,6 +3,8 @@
 import asyncio
 import time
 from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any
 from urllib.parse import quote
 
 import msgspec
@@ -30,6 +32,7 @@ class _Facts(Struct, frozen=True):
     day: int = 0
     window: int | None = None
     rates: list[_Rate] = []
+    fast_rates: list[_Rate] = []
 
 
 class Catalogue:
@@ -54,10 +57,12 @@ class Catalogue:
         if self._loading:
             self._facts = await asyncio.shield(self._loading)
 
-    async def cost(self, usage: Usage) -> float | None:
+    async def cost(self, usage: Usage, fast: bool = False) -> float | None:
         await self.load()
         second = time.time() % 86400
-        rates = (rate for rate in reversed(self._facts.rates) if rate.second <= second)
+        rates = (
+            rate for rate in reversed(self._facts.fast_rates if fast else self._facts.rates) if rate.second <= second
+        )
         price = self._endpoint.options.price or next((r.price for r in rates if r.above < usage.input_tokens), None)
         if price is None:
             return 0.0 if self._endpoint.preset.local else None
@@ -82,25 +87,28 @@ def _facts(provider: str, model: str) -> _Facts:
 
 
 def _look_up(provider: str, model: str, day: int) -> _Facts:
-    from datetime import UTC, datetime
-
     from genai_prices.data_snapshot import get_snapshot
 
     try:
         _, info = get_snapshot().find_provider_model(model.lower(), None, provider, None)
     except LookupError:
         return _Facts(day)
+    fast = {"service_tier": "priority", "speed": "fast"}
+    return _Facts(day, info.context_window, _rates(info, day, {}), _rates(info, day, fast))
+
+
+def _rates(info: Any, day: int, context: dict[str, str]) -> list[_Rate]:
     rates: list[_Rate] = []
     previous = None
     for second in range(0, 86400, _SLOT_SECONDS):
-        listed = info.get_prices(datetime.fromtimestamp(day * 86400 + second, UTC))
+        listed = info.get_prices(datetime.fromtimestamp(day * 86400 + second, UTC), context)
         if listed != previous:
             columns = [listed.input_mtok, listed.output_mtok, listed.cache_read_mtok, listed.cache_write_mtok]
             for above in sorted({-1} | {tier.start for column in columns for tier in getattr(column, "tiers", ())}):
                 fresh, output, read, write = (_dollars(column, above) for column in columns)
                 rates.append(_Rate(second, above, Price(fresh or 0.0, output or 0.0, read, write)))
         previous = listed
-    return _Facts(day, info.context_window, rates)
+    return rates
 
 
 def _dollars(column: object, above: int) -> float | None:

@@ -29,6 +29,8 @@ class Encoder(wire.Encoder):
             fields["reasoning"] = {"effort": effort} if effort == "none" else {"effort": effort, "summary": "auto"}
             fields["include"] = ["reasoning.encrypted_content"]
         fields["prompt_cache_key"] = self.cache_key
+        if self.endpoint.options.speed == "fast":
+            fields["service_tier"] = "priority"
         if cap := self.endpoint.options.max_output_tokens:
             fields["max_output_tokens"] = cap
         if request.tools and not request.may_call:

@@ -85,6 +85,14 @@ class Transport:
             found = {name: response.headers.get(name) for name in _RETRY_HEADERS}
             raise from_response(status, {k: bytes(v).decode("latin-1") for k, v in found.items() if v}, head)
 
+    async def get(self, url: str, headers: dict[str, str]) -> bytes:
+        """A small document, quickly or not at all."""
+        try:
+            async with asyncio.timeout(5):
+                return bytes(await (await self._client.get(url, headers=headers)).bytes())
+        except (*_FAILURES, TimeoutError, exceptions.BuilderError) as error:
+            raise ProviderError(f"The connection failed: {_cause(error)}.") from None
+
     def close(self) -> None:
         self._client.close()
 

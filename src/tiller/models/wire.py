@@ -72,6 +72,9 @@ class Encoder(ABC):
     @abstractmethod
     def reply(self, parts: list[Part]) -> list[Json]: ...
 
+    def headers(self) -> dict[str, str]:
+        return {}
+
     def opening(self, request: Request) -> list[Json]:
         """What stands in the history before the first input."""
         return []
@@ -84,7 +87,7 @@ class Encoder(ABC):
         """The content's text, and each image as its media type and base64 data."""
         text, pictures = content.text, []
         for image in content.images:
-            if self.endpoint.options.vision is False:
+            if not self.endpoint.can_see:
                 text += "\n[An image is left out: this model cannot see images.]"
             elif data := self._load_blob(image.blob):
                 pictures.append((image.media_type, b2a_base64(data, newline=False).decode()))

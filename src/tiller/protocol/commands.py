@@ -1,15 +1,29 @@
 """What a front end can tell a session."""
 
+from typing import Any
+
+import msgspec
 from msgspec import Struct
 
+from tiller.protocol.dialogs import Response
+from tiller.protocol.errors import UsageError
 from tiller.protocol.values import Approval
 
 
 class Submit(Struct, frozen=True, tag="submit"):
-    """Start a turn. If one is running, the message is delivered between its steps."""
+    """Start a turn. If one is running, the message is delivered between its steps.
+
+    With `mentions`, each `@path` and image's path in the text is attached. `context` is for the model's eyes only.
+    """
 
     text: str
     images: tuple[str, ...] = ()
+    mentions: bool = False
+    context: str = ""
+
+
+class Withdraw(Struct, frozen=True, tag="withdraw"):
+    """Take back the newest message that is still queued."""
 
 
 class Resume(Struct, frozen=True, tag="resume"):
@@ -17,7 +31,13 @@ class Resume(Struct, frozen=True, tag="resume"):
 
 
 class Cancel(Struct, frozen=True, tag="cancel"):
-    """Stop the running turn and the commands that it waits for."""
+    """Stop the running turn and the commands that it waits for.
+
+    `take_back` withdraws the queued messages. `retract` also withdraws the prompt, if it got no reply.
+    """
+
+    take_back: bool = False
+    retract: bool = False
 
 
 class Park(Struct, frozen=True, tag="park"):
@@ -30,10 +50,35 @@ class Answer(Struct, frozen=True, tag="answer"):
     call: str
     allow: bool
     reason: str = ""
+    always: bool = False
+
+
+class Respond(Struct, frozen=True, tag="respond"):
+    """Answer a dialog."""
+
+    id: int
+    response: Response
+
+
+class Invoke(Struct, frozen=True, tag="invoke"):
+    """Run a slash command or a skill, with the words that were typed after it. `Reported` follows."""
+
+    name: str
+    words: str = ""
+
+
+class RunShell(Struct, frozen=True, tag="run_shell"):
+    """Run the user's own command. The model reads its output with the next message."""
+
+    command: str
+
+
+class Background(Struct, frozen=True, tag="background"):
+    """Make jobs of the commands that are being waited for."""
 
 
 class SetModel(Struct, frozen=True, tag="set_model"):
-    """Use another model or tier from the next request on. Nothing is saved."""
+    """Use another model or tier from the next request on. The session keeps the choice; no config file does."""
 
     model: str
 
@@ -44,4 +89,24 @@ class SetApproval(Struct, frozen=True, tag="set_approval"):
     mode: Approval
 
 
-Command = Submit | Resume | Cancel | Park | Answer | SetModel | SetApproval
+Command = (
+    Submit
+    | Withdraw
+    | Resume
+    | Cancel
+    | Park
+    | Answer
+    | Respond
+    | Invoke
+    | RunShell
+    | Background
+    | SetModel
+    | SetApproval
+)
+
+
+def json_arguments(text: str) -> dict[str, Any]:
+    try:
+        return msgspec.json.decode(text, type=dict)
+    except ValueError as error:
+        raise UsageError(f'The arguments must be one JSON object, such as {{"name": "lite"}}: {error}.') from None

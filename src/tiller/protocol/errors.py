@@ -32,6 +32,10 @@ class UsageError(TillerError):
     status: Status = "config_error"
 
 
+class NotSetUp(UsageError):
+    """No model is configured at all."""
+
+
 class LimitReached(TillerError):
     """A guard or a limit stopped the turn."""
 

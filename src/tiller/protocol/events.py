@@ -4,7 +4,8 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from tiller.protocol.values import Origin, PlanStep, Result, Usage
+from tiller.protocol.dialogs import Dialog
+from tiller.protocol.values import Origin, Outcome, PlanStep, Result, State, Usage
 
 
 class Event(Struct, kw_only=True, omit_defaults=True, tag_field="type"):
@@ -26,6 +27,7 @@ class Message(Event, tag="message"):
     text: str
     origin: Origin
     images: int = 0
+    attached: list[str] = []
 
 
 class TextDelta(Event, tag="text_delta"):
@@ -60,11 +62,13 @@ class Replied(Event, tag="replied"):
 
 
 class Question(Event, tag="question"):
-    """A call waits for approval. Send `Answer`."""
+    """A call waits for approval. Send `Answer`. `grant` is what "always" would allow."""
 
     call: str
     name: str
     arguments: dict[str, Any]
+    grant: str = ""
+    diff: str = ""
 
 
 class Answered(Event, tag="answered"):
@@ -117,3 +121,54 @@ class TurnEnded(Event, tag="turn_ended"):
     """The turn is over, however it ended."""
 
     result: Result
+
+
+class Retracted(Event, tag="retracted"):
+    """The user's last message got no reply, and is no longer part of the conversation."""
+
+
+class Withdrawn(Event, tag="withdrawn"):
+    """A message is back in the user's hands, to edit or drop. Live only."""
+
+    text: str
+
+
+class Cleared(Event, tag="cleared"):
+    """The model starts afresh from here."""
+
+
+class Switched(Event, tag="switched"):
+    """Another session took this one's place. `Session.history()` replays it. Live only."""
+
+    session: str
+
+
+class StateChanged(Event, tag="state_changed"):
+    """Sent only to an interactive client. Live only."""
+
+    state: State
+
+
+class DialogOpened(Event, tag="dialog_opened"):
+    """Send `Respond`. `by_model` tells a question that the user did not call for. Live only."""
+
+    id: int
+    dialog: Dialog
+    by_model: bool = False
+
+
+class DialogClosed(Event, tag="dialog_closed"):
+    """The dialog was answered, or no longer matters. Live only."""
+
+    id: int
+
+
+class Reported(Event, tag="reported"):
+    """A slash command ended. Live only."""
+
+    name: str
+    outcome: Outcome
+
+
+class Quit(Event, tag="quit"):
+    """The user asked to leave. Live only."""

@@ -1,8 +1,8 @@
 """Small values that appear in events, in the journal and in results."""
 
-from typing import Literal
+from typing import Annotated, Any, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from tiller.protocol.errors import EXIT_CODES, Status
 
@@ -62,3 +62,47 @@ class SessionInfo(Struct, frozen=True):
     title: str
     workspace: str
     updated: float
+
+
+class State(Struct, frozen=True):
+    """What a status bar shows. `queued` are the user's messages that wait for the next step."""
+
+    session: str
+    model: str
+    effort: str
+    speed: str
+    profile: str | None
+    approval: Approval
+    vision: bool
+    context_tokens: int
+    window: int
+    cost_usd: float | None  # None once a model with no known price has been used
+    agents: int
+    jobs: int
+    queued: list[str]
+
+
+class Outcome(Struct, frozen=True):
+    """What came of an operation. `summary` is Markdown for people, and `data` is for programs."""
+
+    summary: str = ""
+    data: Any = None
+    status: Literal["ok", "error"] = "ok"
+
+
+class Suggestion(Struct, frozen=True):
+    """A slash command or a skill."""
+
+    name: str
+    arguments: str
+    summary: str
+
+
+class Appearance(Struct, frozen=True, forbid_unknown_fields=True):
+    """The `ui` setting."""
+
+    color_scheme: Literal["auto", "dark", "light", "none"] = "auto"
+    banner: Literal["auto", "full", "compact", "off"] = "auto"
+    popup: Annotated[int, Meta(ge=1, le=50)] = 8
+    mouse: bool = True
+    notify: Literal["bell", "desktop", "off"] = "bell"

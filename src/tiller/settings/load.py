@@ -1,4 +1,4 @@
-"""Reads the layers of settings: the user's file, then the environment, then flags."""
+"""Reads the layers of settings: the user's file, the project's, the environment, flags, and the session's own."""
 
 import os
 import re
@@ -11,12 +11,26 @@ from msgspec import Struct
 
 from tiller.protocol.errors import UsageError
 from tiller.protocol.text import did_you_mean, well_formed
+from tiller.protocol.values import Appearance
 from tiller.settings.home import home
+from tiller.settings.profiles import NO_PROFILE, profile_settings, with_thinking
 from tiller.settings.schema import TIERS, Config, Target
 
 MAX_FILE_BYTES = 1 << 20
 ENVIRONMENT = {"TILLER_API_KEY": "api_key", "TILLER_BASE_URL": "base_url", "TILLER_MODEL": "model"}
-_CHOICES = ("provider", "protocol", "reasoning_effort", "approval")
+_CHOICES = (
+    "color_scheme",
+    "banner",
+    "notify",
+    "provider",
+    "protocol",
+    "reasoning_effort",
+    "approval",
+    "thinking",
+    "speed",
+    "log_level",
+)
+_TABLES = ("ui", "profiles")  # layers add to these; anything else they replace
 
 
 class Layer(Struct, frozen=True, eq=False):
@@ -29,33 +43,74 @@ class Layer(Struct, frozen=True, eq=False):
 
 class Settings(Struct, frozen=True):
     path: Path
-    files: tuple[Layer, ...]
+    files: tuple[Layer, ...]  # the user's, then the project's
     environment: Layer
     flags: Layer
+    live: Layer
     config: Config
     warnings: list[str]
+    launch: "Settings | None" = None  # as the user alone set them at the start, if that differs
 
     @property
     def layers(self) -> tuple[Layer, ...]:
         """From the weakest to the strongest."""
-        return (*self.files, self.environment, self.flags)
+        return (*self.files, self.environment, self.flags, self.live)
 
 
 def config_path(given: str | os.PathLike[str] | None = None) -> Path:
     return Path(given).expanduser().absolute() if given else home() / "config.json"
 
 
-def load(config_file: str | os.PathLike[str] | None = None, flags: Mapping[str, Any] | None = None) -> Settings:
+def project_files(root: Path) -> list[Path]:
+    return [] if root / ".tiller" == home() else [root / ".tiller/config.json", root / ".tiller/config.local.json"]
+
+
+def load(
+    config_file: str | os.PathLike[str] | None = None,
+    flags: Mapping[str, Any] | None = None,
+    root: Path | None = None,
+    live: Mapping[str, Any] | None = None,
+    launch: Settings | None = None,
+) -> Settings:
     path = config_path(config_file)
     if config_file and not path.exists():
         raise UsageError(f"{path} does not exist. Create it with `tiller init --config {path}`.")
-    file = check(parse(read(path), path), str(path))
     environment = check({name: os.environ.get(key) for key, name in ENVIRONMENT.items()}, "the environment")
     given = check(dict(flags or {}), "the arguments")
     if unknown := unknown_settings(given.given):
         raise UsageError(unknown[0])
-    merged = msgspec.convert(file.given | environment.given | given.given, Config, strict=False)
-    return Settings(path, (file,), environment, given, merged, [f"{path}: {w}" for w in unknown_settings(file.given)])
+    files, warnings = [check(parse(read(path), path), str(path))], []
+    for file in filter(Path.is_file, project_files(root) if root else ()):
+        from tiller.settings.trust import is_trusted
+
+        if is_trusted(file, text := read(file)):
+            files.append(check(parse(text, file), str(file)))
+        else:
+            warnings.append(f"{file} is not trusted, so it has no effect.")
+    warnings += [f"{layer.source}: {warning}" for layer in files for warning in unknown_settings(layer.given)]
+    layers = _with_profile([*files, environment, given, check(dict(live or {}), "this session")])
+    if launch is None and (live or len(files) > 1):
+        launch = load(config_file, flags)
+    merged = msgspec.convert(_merged(layers), Config, strict=False)
+    return Settings(path, tuple(layers[:-3]), layers[-3], layers[-2], layers[-1], merged, warnings, launch)
+
+
+def _merged(layers: list[Layer]) -> dict[str, Any]:
+    merged: dict[str, Any] = {}
+    for layer in layers:
+        merged |= {
+            name: merged.get(name, {}) | value if name in _TABLES else value for name, value in layer.given.items()
+        }
+    return merged
+
+
+def _with_profile(layers: list[Layer]) -> list[Layer]:
+    """The selected profile counts as part of the layer that selects it."""
+    selecting = next((layer for layer in reversed(layers) if layer.config.profile), None)
+    if selecting is None or (name := selecting.config.profile) in (None, NO_PROFILE):
+        return layers
+    values = with_thinking(profile_settings(_merged(layers).get("profiles", {}), str(name))) | selecting.given
+    return [check(values, layer.source) if layer is selecting else layer for layer in layers]
 
 
 def read(path: Path) -> str:
@@ -97,7 +152,7 @@ def parse(text: str, path: Path) -> dict[str, Any]:
 
 
 def check(data: dict[str, Any], source: str) -> Layer:
-    given = _tidy(data)
+    given = with_thinking(_tidy(data))
     try:
         return Layer(source, given, msgspec.convert(given, Config, strict=False))
     except msgspec.ValidationError as error:
@@ -136,7 +191,7 @@ def _tidy(data: dict[str, Any]) -> dict[str, Any]:
     for name, value in data.items():
         if isinstance(value, str):
             value = well_formed(value.strip().lower() if name in _CHOICES else value.strip())
-        elif name in TIERS and isinstance(value, dict):
+        elif name in (*TIERS, "ui") and isinstance(value, dict):
             value = _tidy(value)
         if value not in (None, "", {}):
             tidy[name] = value
@@ -144,7 +199,7 @@ def _tidy(data: dict[str, Any]) -> dict[str, Any]:
 
 
 def _choices_of(name: str) -> str:
-    fields = msgspec.inspect.type_info(Config).fields  # type: ignore[attr-defined]
+    fields = msgspec.inspect.type_info(Appearance if name.startswith("ui.") else Config).fields  # type: ignore[attr-defined]
     kinds = [field.type for field in fields if field.name == name.rpartition(".")[2]]
     options = [option for kind in kinds for option in getattr(kind, "types", [kind])]
     values = [value for option in options for value in getattr(option, "values", ())]

@@ -1,13 +1,15 @@
 """Every setting, with its type and its default."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from tiller.protocol.values import Approval
+from tiller.protocol.values import Appearance, Approval
 
 Protocol = Literal["chat", "responses", "messages", "gemini"]
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+Thinking = Literal["off", "minimal", "low", "medium", "high", "xhigh"]
+Speed = Literal["normal", "fast"]
 Positive = Annotated[int, Meta(ge=1)]
 Count = Annotated[int, Meta(ge=0)]
 Amount = Annotated[float, Meta(gt=0)]
@@ -35,6 +37,7 @@ class Target(Struct, frozen=True, kw_only=True):
     headers: dict[str, str] | None = None
     reasoning_effort: Effort | None = None
     thinking_budget: Count | None = None
+    speed: Speed | None = None
     token_budget: Positive | None = None
     max_output_tokens: Positive | None = None
     vision: bool | None = None
@@ -47,6 +50,9 @@ class Config(Target, frozen=True, kw_only=True):
     main: str | Target | None = None
     lite: str | Target | None = None
     advanced: str | Target | None = None
+    thinking: Thinking | None = None
+    profile: str | None = None
+    profiles: dict[str, Any] = {}  # checked one by one, so that a bad one spoils no other
     approval: Approval = "auto"
     max_turns: Positive = 1000
     max_cost: Amount | None = None
@@ -58,3 +64,5 @@ class Config(Target, frozen=True, kw_only=True):
     proxy: str | None = None
     ca_file: str | None = None
     declare_all_tools: bool = False
+    log_level: Literal["error", "warning", "info", "debug"] = "warning"
+    ui: Appearance = Appearance()

@@ -26,8 +26,8 @@ async def execute_command(
     running = shell.start(command, output, takes_input=background)
     timeout_ms = timeout_ms if timeout_ms and timeout_ms > 0 else ctx.agent.config.shell_timeout_ms
     try:
-        await _wait(running.exited, SETTLE_MS if background else timeout_ms)
-        timed_out = not background and not running.exited.is_set()
+        await _wait(running.released, SETTLE_MS if background else timeout_ms)
+        timed_out = not background and not running.released.is_set()
         if timed_out:
             await shell.stop(running)
     except asyncio.CancelledError:
@@ -42,7 +42,7 @@ async def execute_command(
     elif code:
         remarks.append(f"Exit code {code}." if code > 0 else f"Killed by signal {-code}.")
     if not running.gone.is_set():
-        what = "It runs" if code is None else "It left processes running"
+        what = "It left processes running" if code is not None else "It runs" if background else "The user let it go on"
         remarks.append(f"{what} as job {shell.keep_as_job(running)}; see read_job, send_input and cancel_job.")
     return ToolResult(_with_remarks(output.take(), remarks) or "(no output)", failed=timed_out or bool(code))
 

@@ -1,6 +1,9 @@
 """Tools that change one file."""
 
+from collections.abc import Awaitable, Callable
 from pathlib import Path
+
+from msgspec import Struct
 
 from tiller.agent.tool import Effect, ToolContext, ToolResult, tool
 from tiller.journal.entries import Seen
@@ -13,9 +16,19 @@ from tiller.workspace.text import Encoding, digest, encoding_of, with_plain_newl
 MAX_FILE_BYTES = 64 << 20
 
 
-@tool(Effect.WRITE, reports_writes=True)
-async def edit_file(ctx: ToolContext, path: str, old_text: str, new_text: str, replace_all: bool = False) -> ToolResult:
-    """Replace a passage of a file. `old_text` must match exactly one place, unless `replace_all` is set."""
+class _Change(Struct):
+    """A write that is worked out but not yet made."""
+
+    path: Path
+    before: bytes | None
+    after: bytes
+    text: str
+    diff: str
+    report: str
+    known: bool = True  # the model knows all of the new content
+
+
+async def _edit(ctx: ToolContext, path: str, old_text: str, new_text: str, replace_all: bool) -> _Change:
     target = await existing(ctx, path)
     name = ctx.workspace.relative(target)
     before, encoding, text = _open(target, name)
@@ -30,19 +43,18 @@ async def edit_file(ctx: ToolContext, path: str, old_text: str, new_text: str, r
     else:
         edited, count, overlooked = matching.replace(text, old_text, new_text, replace_all)
         change = diff.unified(text, edited)
+    report = f"Edited {name}{f' in {count} places' if count > 1 else ''}."
+    if not (new_text.isascii() or encoding.name.startswith("utf")):
+        report += f" It was taken to be {encoding.name}."
+    if overlooked:
+        report += f" old_text matched apart from {overlooked}:\n{clip(change, 4000)}"
     if edited == text:
-        return ToolResult(f"{name} reads like new_text already, so it is unchanged.")
-    knew_all = ctx.agent.views.seen.first_unseen(name, digest(before)) is None
-    seen = _save(ctx, target, encoding.encode(edited, name), before, edited)
-    places = f" in {count} places" if count > 1 else ""
-    loosely = f" old_text matched apart from {overlooked}:\n{clip(change, 4000)}" if overlooked else ""
-    guessed = "" if new_text.isascii() or encoding.name.startswith("utf") else f" It was taken to be {encoding.name}."
-    return ToolResult(f"Edited {name}{places}.{guessed}{loosely}", diff=change, seen=seen if knew_all else None)
+        report = f"{name} reads like new_text already, so it is unchanged."
+    known = ctx.agent.views.seen.first_unseen(name, digest(before)) is None
+    return _Change(target, before, encoding.encode(edited, name), edited, change, report, known)
 
 
-@tool(Effect.WRITE, reports_writes=True)
-async def write_file(ctx: ToolContext, path: str, content: str) -> ToolResult:
-    """Create a file, or replace all of one that you have read. Prefer edit_file for changes."""
+async def _write(ctx: ToolContext, path: str, content: str) -> _Change:
     target = ctx.workspace.resolve(path)
     name = ctx.workspace.relative(target)
     if path.endswith("/"):
@@ -52,14 +64,36 @@ async def write_file(ctx: ToolContext, path: str, content: str) -> ToolResult:
     if not target.exists():
         if not ctx.workspace.root.is_dir():
             raise await ctx.workspace.missing(target)
-        seen = _save(ctx, target, content.encode(), None, content)
-        return ToolResult(f"Created {name}.", diff=diff.unified("", content), seen=seen)
+        return _Change(target, None, content.encode(), content, diff.unified("", content), f"Created {name}.")
     before, encoding, text = _open(target, name)
     if text:
         _require_seen(ctx, name, before, text)
     content = matching.rewritten(text, content.removeprefix("\ufeff") if encoding.bom else content)
-    seen = _save(ctx, target, encoding.encode(content, name), before, content)
-    return ToolResult(f"Wrote {name}.", diff=diff.unified(text, content), seen=seen)
+    return _Change(
+        target, before, encoding.encode(content, name), content, diff.unified(text, content), f"Wrote {name}."
+    )
+
+
+def _diff_of(plan: Callable[..., Awaitable[_Change]]) -> Callable[..., Awaitable[str]]:
+    async def preview(ctx: ToolContext, **arguments: object) -> str:
+        try:
+            return (await plan(ctx, **arguments)).diff
+        except OSError as error:
+            raise ToolError(f"Cannot read {arguments['path']}: {error.strerror}.") from None
+
+    return preview
+
+
+@tool(Effect.WRITE, reports_writes=True, preview=_diff_of(_edit))
+async def edit_file(ctx: ToolContext, path: str, old_text: str, new_text: str, replace_all: bool = False) -> ToolResult:
+    """Replace a passage of a file. `old_text` must match exactly one place, unless `replace_all` is set."""
+    return _save(ctx, await _edit(ctx, path, old_text, new_text, replace_all))
+
+
+@tool(Effect.WRITE, reports_writes=True, preview=_diff_of(_write))
+async def write_file(ctx: ToolContext, path: str, content: str) -> ToolResult:
+    """Create a file, or replace all of one that you have read. Prefer edit_file for changes."""
+    return _save(ctx, await _write(ctx, path, content))
 
 
 def _open(path: Path, name: str) -> tuple[bytes, Encoding, str]:
@@ -69,15 +103,15 @@ def _open(path: Path, name: str) -> tuple[bytes, Encoding, str]:
     return data, encoding, encoding.decode(data, name)
 
 
-def _save(ctx: ToolContext, path: Path, data: bytes, before: bytes | None, text: str) -> Seen:
-    seen = Seen(ctx.workspace.relative(path), digest(data), own=True)
+def _save(ctx: ToolContext, change: _Change) -> ToolResult:
+    seen = Seen(ctx.workspace.relative(change.path), digest(change.after), own=True)
     try:
-        if data != before:
-            ctx.workspace.write(path, data, before)
+        if change.after != change.before:
+            ctx.workspace.write(change.path, change.after, change.before)
     except OSError as error:
         raise ToolError(f"Cannot write {seen.path}: {error.strerror}. It is unchanged.") from None
-    ctx.workspace.remember(seen.digest, with_plain_newlines(text))
-    return seen
+    ctx.workspace.remember(seen.digest, with_plain_newlines(change.text))
+    return ToolResult(change.report, diff=change.diff, seen=seen if change.known else None)
 
 
 def _require_seen(ctx: ToolContext, name: str, data: bytes, text: str) -> None:

@@ -81,7 +81,7 @@ def is_notebook(path: Path) -> bool:
 
 async def _picture(ctx: ToolContext, path: Path) -> ToolResult:
     name = ctx.workspace.relative(path)
-    if ctx.agent.model.endpoint.options.vision is False:
+    if not ctx.agent.model.endpoint.can_see:
         raise ToolError(f"{name} is an image, and this model cannot see images.")
     picture = await asyncio.to_thread(images.prepare, files.read_whole(path, name, images.MAX_FILE_BYTES), name)
     image = Image(picture.media_type, ctx.agent.journal.store.put_blob(picture.data))

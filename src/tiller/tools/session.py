@@ -1,7 +1,12 @@
 """Tools about the session itself."""
 
+from typing import Annotated
+
+from msgspec import Meta
+
 from tiller.agent.tool import Effect, ToolContext, tool
 from tiller.journal.entries import Planned
+from tiller.protocol.dialogs import Option, Picker
 from tiller.protocol.values import PlanStep
 
 
@@ -10,6 +15,18 @@ async def update_plan(ctx: ToolContext, steps: list[PlanStep]) -> str:
     """Show the user your plan for a task of several steps. Send the whole list each time it changes."""
     ctx.agent.record(Planned(steps))
     return f"Plan updated: {sum(step.status == 'completed' for step in steps)} of {len(steps)} completed."
+
+
+@tool(Effect.READ, overlaps=False)
+async def ask_user(
+    ctx: ToolContext, question: str, choices: Annotated[list[str], Meta(min_length=2, max_length=4)]
+) -> str:
+    """Ask the user to decide something that you cannot find out yourself. They may also type another answer."""
+    picker = Picker(question, [Option(choice, choice) for choice in choices], free_text=True)
+    answer = await ctx.agent.dialogs.ask(picker, by_model=True)
+    return (
+        "The user skipped the question. Use your own judgement." if answer is None else f"The user answered: {answer}"
+    )
 
 
 @tool(Effect.READ, declared=False)

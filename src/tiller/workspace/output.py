@@ -41,6 +41,7 @@ class Output:
     def __init__(self, folder: SpillFolder, name: str, on_lines: Callable[[str], None] | None = None) -> None:
         self.on_lines = on_lines
         self.total_bytes = 0
+        self.latest = ""  # the end of all output, whether taken or not
         self._folder, self._name = folder, f"{name}.log"
         self._decode = codecs.getincrementaldecoder("utf-8")("replace").decode
         self._head = self._tail = self._line = ""
@@ -55,6 +56,7 @@ class Output:
         room = _HALF - len(self._head)
         self._head += text[:room]
         self._tail = (self._tail + text[max(room, len(text) - _HALF) :])[-_HALF:]
+        self.latest = (self.latest + text[-_HALF:])[-_HALF:]
         self._spill(data)
         if self.on_lines:
             self._show(self.on_lines, text, final=not data)

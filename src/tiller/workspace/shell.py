@@ -39,8 +39,8 @@ class Command:
         self.error: str | None = None
         self.job: int | None = None
         self.stopped = False
-        self.exited = asyncio.Event()  # the shell has ended
-        self.gone = asyncio.Event()  # and so has all that it started
+        self.released = asyncio.Event()  # the shell has ended, or the user will not wait for that
+        self.gone = asyncio.Event()  # all that it started has ended
         self._stdout: int | None = stdout
         self._stdin = stdin
         self._loop = asyncio.get_running_loop()
@@ -89,7 +89,7 @@ class Command:
         self.drain()
         self._close_output()
         self._close_input()
-        self.exited.set()
+        self.released.set()
         self.gone.set()
 
     def _listen(self) -> None:
@@ -145,6 +145,10 @@ class Shell:
         for ended in [number for number, job in self.jobs.items() if job.gone.is_set()][:-MAX_JOBS]:
             del self.jobs[ended]
         return command.job
+
+    def release_waiting(self) -> None:
+        for command in self._live.values():
+            command.released.set()
 
     def job(self, number: int) -> Command:
         if number not in self.jobs:
@@ -212,7 +216,7 @@ class Shell:
             command.exit_code = value
         if word == b"survived":
             command.drain()
-            command.exited.set()
+            command.released.set()
         else:
             self._finish(command)
 

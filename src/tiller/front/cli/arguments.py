@@ -1,7 +1,7 @@
 """The command line's grammar. Values are checked by the settings, so that flags and files get the same errors."""
 
 import sys
-from argparse import ArgumentParser, HelpFormatter, Namespace
+from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter, _MutuallyExclusiveGroup
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NoReturn
@@ -19,16 +19,18 @@ SETTING_FLAGS = {
     "--protocol": ("protocol", "NAME", "chat, responses, messages or gemini"),
     "--reasoning-effort": ("reasoning_effort", "LEVEL", "none, minimal, low, medium (default), high, xhigh or max"),
     "--thinking-budget": ("thinking_budget", "TOKENS", "for models that take a budget (default 8192); 0 is off"),
+    "--profile": ("profile", "NAME", "a profile from the config: a model, thinking, effort and speed at once"),
     "--token-budget": ("token_budget", "TOKENS", "the model's context window"),
     "--approval": ("approval", "MODE", "auto (default), ask, or deny for read-only"),
     "--max-turns": ("max_turns", "STEPS", "the most requests in one turn (default 1000)"),
     "--max-cost": ("max_cost", "USD", "stop the turn once it has cost this much"),
     "--timeout": ("timeout", "SECONDS", "stop the turn after this long"),
     "--shell-timeout-ms": ("shell_timeout_ms", "MS", "a command's default time limit (default 120000)"),
+    "--log-level": ("log_level", "LEVEL", "debug records the terminal's frames beside the journal"),
 }
 _STYLE: dict[str, Any] = {
     "allow_abbrev": False,
-    "formatter_class": partial(HelpFormatter, max_help_position=32, width=110),
+    "formatter_class": partial(RawDescriptionHelpFormatter, max_help_position=32, width=110),
 }
 
 
@@ -38,7 +40,8 @@ class _Parser(ArgumentParser):
 
 
 def settings_of(arguments: Namespace) -> dict[str, Any]:
-    return {name: getattr(arguments, name) for name, _, _ in SETTING_FLAGS.values()}
+    ui = {name: getattr(arguments, name, None) for name in ("color_scheme", "banner")}
+    return {"ui": ui} | {name: getattr(arguments, name) for name, _, _ in SETTING_FLAGS.values()}
 
 
 def resume_flags(arguments: Namespace, session: str) -> str:
@@ -57,16 +60,47 @@ def parse(argv: list[str]) -> Namespace:
 
         print(f"tiller {version('tiller-agent')}")
         sys.exit(0)
-    parser = _Parser("tiller", description="A coding agent for any model, hosted or local.", **_STYLE)
-    parser.add_argument("--version", action="store_true", help="print the version")
-    commands = parser.add_subparsers(metavar="COMMAND", required=True)
-    for name, (summary, define) in _COMMANDS.items():
-        if argv[:1] == [name] or not (argv and argv[0] in _COMMANDS):
-            define(commands.add_parser(name, help=summary, description=summary, **_STYLE))
-    if not argv:
-        parser.print_help(sys.stderr)
-        sys.exit(2)
+    if argv and argv[0] in _COMMANDS:
+        summary, define = _COMMANDS[argv[0]]
+        parser = _Parser(f"tiller {argv[0]}", description=summary, **_STYLE)
+        define(parser)
+        return parser.parse_args(argv[1:])
+    listing = "\n".join(f"  {name:<11}{summary}" for name, (summary, _) in _COMMANDS.items())
+    parser = _Parser(
+        "tiller",
+        usage="tiller [PROMPT] [options]\n       tiller COMMAND ...",
+        description=f"A coding agent. With no command, opens the terminal interface.\n\ncommands:\n{listing}",
+        **_STYLE,
+    )
+    _interface(parser)
     return parser.parse_args(argv)
+
+
+def _interface(parser: ArgumentParser) -> None:
+    parser.set_defaults(handler="tui.start.start")
+    parser.add_argument("prompt", nargs="*", metavar="PROMPT", help="a first message")
+    parser.add_argument("--version", action="store_true", help="print the version")
+    _session_flags(parser).add_argument("--resume", nargs="?", const="", metavar="ID", help="pick an earlier session")
+    parser.add_argument("--color-scheme", metavar="NAME", help="auto (default), dark, light or none")
+    parser.add_argument("--banner", metavar="SIZE", help="auto (default), full, compact or off")
+    _setting_flags(parser)
+
+
+def _session_flags(parser: ArgumentParser) -> _MutuallyExclusiveGroup:
+    parser.add_argument("-w", "--workspace", metavar="DIR", help="the folder to work in")
+    which = parser.add_mutually_exclusive_group()
+    which.add_argument("--session", metavar="ID", help="create this session, or append to it")
+    which.add_argument("--continue", dest="latest", action="store_true", help="append to the workspace's last session")
+    return which
+
+
+def _operation(parser: ArgumentParser) -> None:
+    parser.set_defaults(handler="cli.operation.call")
+    parser.add_argument("id", nargs="?", default="operations", metavar="ID", help="by default, list them")
+    parser.add_argument("json", nargs="?", default="{}", metavar="JSON", help="its arguments, as one object")
+    parser.add_argument("--output", choices=("json", "text"), default="json", help="what goes to stdout")
+    _session_flags(parser)
+    _setting_flags(parser)
 
 
 def _config_flag(parser: ArgumentParser) -> None:
@@ -80,27 +114,24 @@ def _setting_flags(parser: ArgumentParser) -> None:
 
 
 def _run(parser: ArgumentParser) -> None:
-    parser.set_defaults(handler="run.run")
+    parser.set_defaults(handler="cli.run.run")
     parser.add_argument(
         "prompt", nargs="*", metavar="PROMPT", help="the task; piped input is added, and - is that alone"
     )
     parser.add_argument("--output", choices=("text", "json", "ndjson"), default="text", help="what goes to stdout")
     parser.add_argument("-q", "--quiet", action="store_true", help="show no progress on stderr, only warnings")
-    parser.add_argument("-w", "--workspace", metavar="DIR", help="the folder to work in")
     parser.add_argument("--image", action="append", default=[], metavar="FILE", help="attach an image; repeatable")
-    which = parser.add_mutually_exclusive_group()
-    which.add_argument("--session", metavar="ID", help="create this session, or append to it")
-    which.add_argument("--continue", dest="latest", action="store_true", help="append to the workspace's last session")
+    _session_flags(parser)
     _setting_flags(parser)
 
 
 def _sessions(parser: ArgumentParser) -> None:
-    parser.set_defaults(handler="sessions.list_all", workspace=None, output="text")
+    parser.set_defaults(handler="cli.sessions.list_all", workspace=None, output="text")
     actions = parser.add_subparsers(metavar="ACTION")
 
     def action(name: str, summary: str, handler: str, *outputs: str) -> ArgumentParser:
         added = actions.add_parser(name, help=summary, description=summary, **_STYLE)
-        added.set_defaults(handler=f"sessions.{handler}")
+        added.set_defaults(handler=f"cli.sessions.{handler}")
         if name != "list":
             added.add_argument("session", metavar="ID")
         if outputs:
@@ -117,7 +148,7 @@ def _sessions(parser: ArgumentParser) -> None:
 
 
 def _init(parser: ArgumentParser) -> None:
-    parser.set_defaults(handler="config.init")
+    parser.set_defaults(handler="cli.config.init")
     parser.add_argument("--if-missing", action="store_true", help="succeed quietly if there is one already")
     _config_flag(parser)
 
@@ -125,10 +156,10 @@ def _init(parser: ArgumentParser) -> None:
 def _config(parser: ArgumentParser) -> None:
     actions = parser.add_subparsers(metavar="ACTION", required=True)
     show = actions.add_parser("show", help="print the settings in force, with keys masked", **_STYLE)
-    show.set_defaults(handler="config.show")
+    show.set_defaults(handler="cli.config.show")
     _setting_flags(show)
     change = actions.add_parser("set", help="save one setting, keeping the file's comments", **_STYLE)
-    change.set_defaults(handler="config.set_value")
+    change.set_defaults(handler="cli.config.set_value")
     change.add_argument("key", metavar="KEY", help="such as api_key or lite.model")
     change.add_argument("value", metavar="VALUE", help="JSON5 or plain text; null unsets; - reads a secret from stdin")
     _config_flag(change)
@@ -137,7 +168,8 @@ def _config(parser: ArgumentParser) -> None:
 _COMMANDS: dict[str, tuple[str, Callable[[ArgumentParser], None]]] = {
     "run": ("run one turn, headless", _run),
     "sessions": ("list, show, export, fork or delete stored sessions", _sessions),
-    "init": ("write a starting config file", _init),
+    "op": ("call an operation: any slash command, with JSON in and out", _operation),
+    "init": ("set up a model; outside a terminal, write a starting config file", _init),
     "config": ("show or change settings", _config),
-    "providers": ("list the provider presets", lambda parser: parser.set_defaults(handler="config.providers")),
+    "providers": ("list the provider presets", lambda parser: parser.set_defaults(handler="cli.config.providers")),
 }

@@ -11,6 +11,11 @@ from tiller.protocol.errors import UsageError
 
 
 def init(arguments: Namespace) -> None:
+    if sys.stdin.isatty() and sys.stdout.isatty() and not arguments.if_missing:
+        from tiller.front.tui.start import start
+
+        start(arguments, only_setup=True)
+        return
     path, created = setup.init(arguments.config, arguments.if_missing)
     if created:
         say(f"Wrote {path}. Next: `tiller config set provider NAME` and `tiller config set api_key -`.")

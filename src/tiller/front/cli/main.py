@@ -30,8 +30,8 @@ def _dispatch() -> int:
 
     try:
         arguments = parse(sys.argv[1:])
-        module, _, function = arguments.handler.partition(".")
-        code: int = getattr(import_module(f"tiller.front.cli.{module}"), function)(arguments) or 0
+        module, _, function = arguments.handler.rpartition(".")
+        code: int = getattr(import_module(f"tiller.front.{module}"), function)(arguments) or 0
     except TillerError as error:
         words = " ".join(sys.argv).replace("=", " ")
         if sys.argv[1:2] == ["run"] and ("--output json" in words or "--output ndjson" in words):

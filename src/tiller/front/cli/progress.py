@@ -1,32 +1,13 @@
 """Events as plain lines, for a run's progress and a session's transcript."""
 
 from collections.abc import Callable
-from typing import Any
 
 from tiller.protocol import events
+from tiller.protocol.describe import call_line
 from tiller.protocol.text import one_line
-from tiller.protocol.values import Result
 
 OUTPUT_LINES = 40  # of one command, so that a flood does not fill a CI log
 _MARKS = {"pending": " ", "in_progress": ">", "completed": "x"}
-
-
-def call_line(name: str, arguments: dict[str, Any]) -> str:
-    if name == "use_tool":
-        inner = arguments.get("arguments")
-        return call_line(str(arguments.get("name")), inner if isinstance(inner, dict) else {})
-    subjects = [str(arguments[key]) for key in ("command", "pattern", "path", "glob", "job") if arguments.get(key)]
-    return one_line(" ".join([name, *subjects]), 160)
-
-
-def summary(result: Result) -> str:
-    usage, parts = result.usage, [f"session {result.session}"]
-    if count := len(result.changed_files):
-        parts.append(f"changed {', '.join(result.changed_files[:5])}" + (f" and {count - 5} more" if count > 5 else ""))
-    parts.append(f"{usage.input_tokens:,} tokens in ({usage.cached_tokens:,} cached), {usage.output_tokens:,} out")
-    if result.cost_usd:
-        parts.append(f"${result.cost_usd:.4f}")
-    return f"{result.status.replace('_', ' ')} · {' · '.join(parts)}"
 
 
 class Progress:

@@ -8,11 +8,13 @@ import signal
 import sys
 from argparse import Namespace
 
-from tiller.app.session import MAX_PROMPT_CHARS, Session
+from tiller.app.prompts import MAX_PROMPT_CHARS
+from tiller.app.session import Session
 from tiller.front.cli.arguments import resume_flags, settings_of
 from tiller.front.cli.printing import say, say_json, warn
-from tiller.front.cli.progress import Progress, summary
+from tiller.front.cli.progress import Progress
 from tiller.protocol.commands import Cancel
+from tiller.protocol.describe import summary
 from tiller.protocol.errors import UsageError
 from tiller.protocol.events import Event
 from tiller.protocol.values import Result

@@ -1,7 +1,6 @@
 """`tiller sessions`."""
 
 import gc
-import re
 import sys
 import time
 from argparse import Namespace
@@ -9,9 +8,7 @@ from pathlib import Path
 
 from tiller.app import stored
 from tiller.front.cli.printing import say, say_json, say_table
-from tiller.front.cli.progress import call_line, summary
-from tiller.protocol import events
-from tiller.protocol.text import clip
+from tiller.protocol.describe import markdown
 
 
 def list_all(arguments: Namespace) -> None:
@@ -34,7 +31,7 @@ def show(arguments: Namespace) -> None:
     for event in replayed:
         if arguments.output == "ndjson":
             say_json(event)
-        elif text := _markdown(event, limit=600):
+        elif text := markdown(event, limit=600):
             say(text + "\n")
             sys.stdout.flush()
 
@@ -45,7 +42,7 @@ def export(arguments: Namespace) -> None:
         sys.stdout.buffer.writelines(stored.raw_lines(arguments.session))
         return
     for event in stored.replay(arguments.session):
-        if text := _markdown(event, limit=sys.maxsize):
+        if text := markdown(event):
             say(text + "\n")
 
 
@@ -56,24 +53,3 @@ def fork(arguments: Namespace) -> None:
 def delete(arguments: Namespace) -> None:
     stored.delete(arguments.session)
     say(f"Deleted {arguments.session}.")
-
-
-def _markdown(event: events.Event, limit: int) -> str:
-    match event:
-        case events.Message(origin="user"):
-            return f"## User\n\n{event.text}" + (f"\n\n({event.images} attached)" if event.images else "")
-        case events.Message() | events.Notice():
-            return f"> {event.text}"
-        case events.Replied() if event.text.strip():
-            return f"## Tiller\n\n{event.text.strip()}"
-        case events.ToolStarted():
-            return f"**{call_line(event.name, event.arguments)}**"
-        case events.ToolFinished():
-            body = clip((event.diff or event.text).rstrip(), limit)
-            fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", body))])
-            return f"{fence}{'diff' if event.diff else ''}\n{body}\n{fence}"
-        case events.PlanUpdated():
-            return "\n".join(f"- [{'x' if step.status == 'completed' else ' '}] {step.step}" for step in event.steps)
-        case events.TurnEnded(result=result):
-            return f"> {summary(result)}" + (f"\n> {result.error}" if result.error else "")
-    return ""

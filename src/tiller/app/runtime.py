@@ -1,0 +1,208 @@
+"""The live side of a session: it obeys commands, starts turns, and can put another session in its place."""
+
+import asyncio
+import os
+from collections.abc import Callable, Coroutine, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from tiller.agent import permissions
+from tiller.agent.prompt import briefing
+from tiller.agent.tool import Tool, ToolContext, ToolResult
+from tiller.app.assemble import assemble, connect
+from tiller.app.prompts import message_for
+from tiller.app.turn import RunningTurn
+from tiller.commands.preferences import Preferences
+from tiller.journal.entries import Briefed, Configured, Decided, UserRan
+from tiller.journal.store import FileStore, StoreError, new_id
+from tiller.models.endpoint import resolve
+from tiller.models.wire import Emit
+from tiller.protocol import commands, events
+from tiller.protocol.errors import ToolError, UsageError
+from tiller.protocol.text import well_formed
+from tiller.protocol.values import Outcome, Result, State
+from tiller.settings.load import check
+from tiller.tools.commands import execute_command
+
+
+class Runtime:
+    def __init__(
+        self,
+        root: Path,
+        session: str,
+        preferences: Preferences,
+        tools: Sequence[Tool | Callable[..., Any]],
+        emit: Emit,
+        interactive: bool,
+    ) -> None:
+        self.preferences = preferences
+        self.turn: RunningTurn | None = None
+        self.closed = False
+        self._root, self._tools, self._emit, self._interactive = root, tools, emit, interactive
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._user_commands: set[asyncio.Task[None]] = set()
+        self.store = FileStore(session)
+        self.agent = assemble(preferences, root, self.store, tools, emit, interactive)
+
+    @property
+    def busy(self) -> bool:
+        return self.turn is not None and not self.turn.result.done()
+
+    def state(self) -> State:
+        agent, config = self.agent, self.preferences.settings.config
+        endpoint = agent.model.endpoint
+        return State(
+            session=self.store.session,
+            model=endpoint.model,
+            effort="none" if endpoint.options.thinking_budget == 0 else endpoint.options.reasoning_effort or "medium",
+            speed=endpoint.options.speed or "normal",
+            profile=None if config.profile == "clear" else config.profile,
+            approval=agent.approval,
+            vision=endpoint.can_see,
+            context_tokens=agent.views.conversation.tokens,
+            window=agent.model.catalogue.window,
+            cost_usd=agent.views.session.cost_usd if agent.views.session.priced else None,
+            agents=int(agent.views.turn.status is None and self.busy),
+            jobs=sum(not job.gone.is_set() for job in agent.workspace.shell.jobs.values()),
+            queued=[message.text for message in agent.inbox.said_by("user")],
+        )
+
+    def send(self, command: commands.Command) -> None:
+        agent = self.agent
+        if self.closed:
+            raise UsageError(f"Session {self.store.session} is closed. Open it again with Session(session=...).")
+        match command:
+            case commands.Submit():
+                agent.inbox.waiting.append(message_for(agent, command))
+                self._begin(resumed=False)
+            case commands.Resume():
+                if agent.views.turn.status == "done" and not agent.inbox.needs_reply:
+                    raise UsageError(f"Session {self.store.session} has no unfinished turn. Give a prompt.")
+                self._begin(resumed=True)
+            case commands.Cancel():
+                for task in self._user_commands:
+                    task.cancel()
+                if self.turn:
+                    self.turn.stop("cancelled", command.take_back, command.retract)
+            case commands.Park() if self.turn:
+                self.turn.stop("parked")
+            case commands.Withdraw():
+                for message in agent.inbox.said_by("user")[-1:]:
+                    agent.inbox.remove(message)
+                    self._emit(events.Withdrawn(message.text))
+            case commands.Answer():
+                permissions.answer(agent, Decided(command.call, command.allow, command.reason, command.always))
+            case commands.Respond():
+                agent.dialogs.respond(command.id, command.response)
+            case commands.Invoke():
+                self._spawn(self._report(command.name, command.words), self._tasks)
+            case commands.RunShell():
+                self._spawn(self._run_for_user(command.command), self._user_commands)
+            case commands.Background():
+                agent.workspace.shell.release_waiting()
+            case commands.SetModel():
+                self.configure(model=command.model)
+            case commands.SetApproval():
+                agent.approval = check({"approval": command.mode}, "the command").config.approval
+                agent.inbox.remove(*(entry for entry in agent.inbox.waiting if isinstance(entry, Briefed)))
+                if self.busy and (news := briefing(self._root, agent.approval, agent.views.conversation.facts)):
+                    agent.inbox.waiting.append(news)
+
+    async def invoke(self, name: str, arguments: dict[str, Any] | str) -> Outcome:
+        from tiller.commands import dispatch
+
+        return await dispatch.invoke(self, name, arguments)
+
+    def configure(self, **values: Any) -> None:
+        preferences, before = self.preferences, self.preferences.live
+        preferences.change(values)
+        try:
+            endpoint = preferences.with_typed_key(resolve(preferences.settings))
+        except UsageError:
+            preferences.change(before, fresh=True)
+            raise
+        if endpoint != self.agent.model.endpoint:
+            self.agent.model = connect(preferences, self.store)
+        self.agent.config = preferences.settings.config
+        if news := {
+            name: value for name, value in values.items() if value != self.agent.views.session.values.get(name)
+        }:
+            self.agent.record(Configured(news))
+
+    async def switch(self, session: str | None) -> None:
+        store, live = FileStore(session or new_id()), self.preferences.live
+        try:
+            agent = assemble(self.preferences, self._root, store, self._tools, self._emit, self._interactive)
+        except BaseException:
+            self.preferences.change(live, fresh=True)
+            raise
+        agent.approval, agent.dialogs = self.agent.approval, self.agent.dialogs
+        await self._leave()
+        self.agent, self.store, self.turn = agent, store, None
+        self._emit(events.Switched(store.session))
+
+    async def end_turn(self, turn: RunningTurn | None) -> None:
+        if turn and not turn.result.done():
+            turn.stop("cancelled")
+            await asyncio.shield(turn.result)
+
+    async def close(self) -> None:
+        if not self.closed:
+            self.closed = True
+            for task in self._tasks:
+                task.cancel()
+            await self._leave()
+
+    async def _leave(self) -> None:
+        try:
+            await self.end_turn(self.turn)
+            for task in self._user_commands:
+                task.cancel()
+            await asyncio.gather(*self._user_commands, return_exceptions=True)
+            await self.agent.workspace.shell.close()
+            self.agent.model.close()
+            if not self.agent.views.session.used and not self.agent.journal.damaged_lines:
+                self.store.delete()
+        finally:
+            self.store.release()
+
+    def _begin(self, resumed: bool) -> None:
+        if not self.busy:
+            self.turn = RunningTurn(self.agent, self.store, resumed)
+            self.turn.result.add_done_callback(self._after_turn)
+
+    def _after_turn(self, ended: "asyncio.Task[Result]") -> None:
+        """A message that came while a turn was closing starts the next."""
+        if (
+            not ended.cancelled()
+            and ended.result().status != "error"
+            and self.agent.inbox.needs_reply
+            and not self.closed
+        ):
+            self._begin(resumed=False)
+
+    def _spawn(self, work: Coroutine[None, None, None], tasks: set[asyncio.Task[None]]) -> None:
+        tasks.add(task := asyncio.create_task(work))
+        task.add_done_callback(tasks.discard)
+
+    async def _report(self, name: str, words: str) -> None:
+        self._emit(events.Reported(name, await self.invoke(name, words)))
+
+    async def _run_for_user(self, command: str) -> None:
+        """The user's own command needs no approval. The model reads its output with the next message."""
+        agent, arguments = self.agent, {"command": well_formed(command)}
+        context = ToolContext(agent, f"user-{os.urandom(4).hex()}")
+        self._emit(events.ToolStarted(context.call, "shell", arguments))
+        try:
+            result = await execute_command.run(context, arguments)
+        except ToolError as error:
+            result = ToolResult(str(error), failed=True)
+        except asyncio.CancelledError:
+            result = ToolResult(f"{context.partial}\n[Interrupted.]".lstrip(), failed=True)
+        self._emit(events.ToolFinished(context.call, "shell", arguments, result.text, result.failed))
+        agent.inbox.waiting.append(UserRan(context.call, arguments["command"], result.text, result.failed))
+        if not self.busy:
+            with suppress(StoreError):  # it stays in the inbox, and the next turn reports the cause
+                self.store.set_workspace(self._root)
+                agent.deliver_inbox()

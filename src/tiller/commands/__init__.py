@@ -1,0 +1,1 @@
+"""The registry of operations. Each is a slash command in every front end."""

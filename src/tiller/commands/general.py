@@ -1,0 +1,82 @@
+"""Operations about Tiller itself."""
+
+from pathlib import Path
+
+import msgspec
+
+from tiller.commands.registry import OPERATIONS, Host, named, operation, table
+from tiller.protocol.commands import Submit, json_arguments
+from tiller.protocol.describe import fenced
+from tiller.protocol.errors import UsageError
+from tiller.protocol.events import Quit
+from tiller.protocol.text import did_you_mean
+from tiller.protocol.values import Outcome
+from tiller.settings.load import mask
+
+
+@operation("help")
+async def show_help(host: Host) -> Outcome:
+    """List the commands."""
+    found = [one.suggestion for one in OPERATIONS.values()]
+    return Outcome(
+        table(("Command", "Does"), [(f"`/{f'{s.name} {s.arguments}'.strip()}`", s.summary) for s in found]), found
+    )
+
+
+@operation("status")
+async def status(host: Host) -> Outcome:
+    """Show the session, the model and what has been used."""
+    await host.agent.model.catalogue.load()
+    state, endpoint, usage = host.state(), host.agent.model.endpoint, host.agent.views.session.usage
+    rows: list[tuple[object, ...]] = [
+        ("Workspace", f"`{host.agent.workspace.root}`"),
+        ("Model", f"{state.model}, effort {state.effort}, speed {state.speed}"),
+        ("Endpoint", f"`{endpoint.address}` ({endpoint.protocol})"),
+        ("Key", f"`{mask(endpoint.key)}` from {endpoint.key_source}" if endpoint.key else "none"),
+        ("Profile", state.profile or "none"),
+        ("Approval", state.approval),
+        ("Context", f"{state.context_tokens:,} of {state.window:,} tokens"),
+        ("Tokens", f"{usage.input_tokens:,} in ({usage.cached_tokens:,} cached), {usage.output_tokens:,} out"),
+        (
+            "Cost",
+            f"${host.agent.views.session.cost_usd:.4f}"
+            + ("" if host.agent.views.session.priced else ", and some at an unknown price"),
+        ),
+        ("Config", f"`{host.preferences.settings.path}`"),
+    ]
+    return Outcome(table(("Session", state.session), rows), state)
+
+
+@operation("init")
+async def draft_instructions(host: Host) -> Outcome:
+    """Have the agent draft an AGENTS.md for this project."""
+    host.send(Submit("/init", context=Path(__file__).with_name("init.md").read_text("utf-8")))
+    return Outcome()
+
+
+@operation("operations")
+async def list_operations(host: Host) -> Outcome:
+    """List the operations and their parameters."""
+    found = [
+        {"id": one.name, "summary": one.summary, "parameters": one.signature.schema} for one in OPERATIONS.values()
+    ]
+    rows = [(one.name, ", ".join(one.signature.schema["properties"]), one.summary) for one in OPERATIONS.values()]
+    return Outcome(table(("Id", "Parameters", "Does"), list(rows)), found)
+
+
+@operation("operation")
+async def call_operation(host: Host, id: str, json: str = "{}") -> Outcome:
+    """Call an operation with JSON arguments, and show its data."""
+    if (found := named(id)) is None:
+        raise UsageError(f"There is no operation {id}.{did_you_mean(id, list(OPERATIONS))} /operations lists them.")
+    outcome = await found.call(host, json_arguments(json))
+    if outcome.data is None:
+        return outcome
+    return Outcome(fenced(msgspec.json.format(msgspec.json.encode(outcome.data)).decode(), "json"), outcome.data)
+
+
+@operation("quit", "exit")
+async def leave(host: Host) -> Outcome:
+    """Leave Tiller."""
+    host.agent.emit(Quit())
+    return Outcome()

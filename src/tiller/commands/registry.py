@@ -1,0 +1,115 @@
+"""An operation is a typed function. `/NAME words`, `/operation NAME JSON` and `tiller op` all call it."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any, Protocol
+
+from tiller.agent.agent import Agent
+from tiller.agent.signature import Signature
+from tiller.commands.preferences import Preferences
+from tiller.protocol.commands import Command
+from tiller.protocol.dialogs import Field, Form, Option, Picker
+from tiller.protocol.errors import ToolError, UsageError
+from tiller.protocol.values import Outcome, State, Suggestion
+
+
+class Host(Protocol):
+    """What an operation gets of the session that it runs in."""
+
+    agent: Agent
+    preferences: Preferences
+
+    @property
+    def busy(self) -> bool: ...
+
+    def state(self) -> State: ...
+
+    def send(self, command: Command) -> None: ...
+
+    def configure(self, **values: Any) -> None:
+        """Set values for this session, and keep them in its journal. With none, only catch up with the files."""
+
+    async def switch(self, session: str | None) -> None:
+        """Put a stored session, or a new one, in this one's place."""
+
+
+class Skipped(Exception):
+    """The user closed a dialog without an answer."""
+
+
+Function = Callable[..., Awaitable[Outcome]]
+
+
+class Operation:
+    def __init__(self, function: Function, name: str, aliases: tuple[str, ...]) -> None:
+        self.function, self.name, self.aliases = function, name, aliases
+        self.summary = " ".join((function.__doc__ or "").split())
+        self.signature = Signature(function, f"/{name}", Host)
+
+    @property
+    def suggestion(self) -> Suggestion:
+        schema = self.signature.schema
+        words = [
+            name.upper() if name in schema.get("required", ()) else f"[{name.upper()}]" for name in schema["properties"]
+        ]
+        return Suggestion(self.name, " ".join(words), self.summary)
+
+    def arguments_in(self, words: str) -> dict[str, Any]:
+        """Words fill the parameters in order, and the last takes the rest."""
+        properties = self.signature.schema["properties"]
+        if words and not properties:
+            raise UsageError(f"/{self.name} takes no arguments.")
+        given = zip(properties, words.split(maxsplit=max(0, len(properties) - 1)), strict=False)
+        return {name: word.lower() if "enum" in properties[name] else word for name, word in given}
+
+    async def call(self, host: Host, arguments: dict[str, Any]) -> Outcome:
+        try:
+            checked = self.signature.validate(arguments)
+        except ToolError as error:
+            choices = [", ".join(p["enum"]) for p in self.signature.schema["properties"].values() if "enum" in p]
+            usage = f"/{self.name} {self.suggestion.arguments}" + "".join(f" ({words})" for words in choices)
+            raise UsageError(f"{str(error).partition(' Its parameters')[0]} Use: {usage}") from None
+        return await self.function(host, **checked)
+
+
+OPERATIONS: dict[str, Operation] = {}
+
+
+def operation(name: str, *aliases: str) -> Callable[[Function], Function]:
+    def register(function: Function) -> Function:
+        OPERATIONS[name] = Operation(function, name, aliases)
+        return function
+
+    return register
+
+
+def named(name: str) -> Operation | None:
+    return next((found for found in OPERATIONS.values() if name in (found.name, *found.aliases)), None)
+
+
+async def pick(host: Host, title: str, options: list[Option], free_text: bool = False) -> str:
+    if not host.agent.interactive:
+        values = ", ".join(option.value for option in options[:30] if option.value)
+        raise UsageError(f"{title}: there is no one to ask, so give it as an argument. Choices: {values}.")
+    if not isinstance(picked := await host.agent.dialogs.ask(Picker(title, options, free_text)), str):
+        raise Skipped
+    return picked
+
+
+async def fill(host: Host, title: str, *fields: Field) -> dict[str, str]:
+    if not host.agent.interactive:
+        raise UsageError(f"{title}: there is no one to ask.")
+    if not isinstance(filled := await host.agent.dialogs.ask(Form(title, list(fields))), dict):
+        raise Skipped
+    return filled
+
+
+def require_idle(host: Host) -> None:
+    if host.busy:
+        raise UsageError("Tiller is working. Wait for the turn to end, or interrupt it first.")
+
+
+def table(header: tuple[str, ...], rows: list[tuple[object, ...]]) -> str:
+    lines = [header, ("---",) * len(header), *rows]
+    return "\n".join(
+        "| " + " | ".join(" ".join(str(cell).split()).replace("|", "\\|") for cell in line) + " |" for line in lines
+    )

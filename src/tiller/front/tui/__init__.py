@@ -1,0 +1,1 @@
+"""The terminal interface. It knows the core only through the protocol."""

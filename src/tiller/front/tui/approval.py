@@ -1,0 +1,79 @@
+"""Asks whether a call may run, and shows all that it would do."""
+
+import json
+from collections.abc import Callable
+
+from tiller.front.tui.code import code_rows, diff_rows
+from tiller.front.tui.dialogs import Cursor, Panel
+from tiller.front.tui.editor import Editor
+from tiller.front.tui.keys import Key
+from tiller.front.tui.lines import Line, Span, row, visible
+from tiller.protocol.commands import Answer
+from tiller.protocol.describe import unwrapped
+from tiller.protocol.events import Question
+
+_SCROLLS = {"up": -1, "down": 1, "wheel-up": -3, "wheel-down": 3}
+
+
+class ApprovalPanel(Panel):
+    unasked = True
+
+    def __init__(self, question: Question, send: Callable[[Answer], None]) -> None:
+        self._question, self._send = question, send
+        name, self._arguments = unwrapped(question.name, question.arguments)
+        path = visible(str(self._arguments.get("path", "")))
+        titles = {"execute_command": "Run this command?", "edit_file": f"Edit {path}?", "write_file": f"Write {path}?"}
+        self.title = titles.get(name, f"Call {name}?")
+        self._reason: Editor | None = None
+        self._rows: tuple[int, list[Line]] = (0, [])
+        self._top, self._height = 0, 1
+
+    @property
+    def hint(self) -> str:  # type: ignore[override]
+        if self._reason:
+            return "Enter deny · Esc back"
+        return f"y allow once · n deny · a always allow {visible(self._question.grant)}"
+
+    def handle(self, key: Key) -> bool:
+        call, letter = self._question.call, key.text.lower() if key.name == "text" else ""
+        if key.name in _SCROLLS or key.name in ("pageup", "pagedown"):
+            self._top += _SCROLLS.get(key.name) or (self._height if key.name == "pagedown" else -self._height)
+        elif self._reason and key.name == "enter":
+            self._send(Answer(call, False, self._reason.value.strip()))
+        elif self._reason and key.name == "escape":
+            self._reason = None
+        elif self._reason:
+            return self._reason.handle(key)
+        elif letter in ("y", "a"):
+            self._send(Answer(call, True, always=letter == "a"))
+        elif letter == "n":
+            self._reason = Editor()
+        else:
+            return False
+        return True
+
+    def body(self, width: int, height: int) -> tuple[list[Line], Cursor]:
+        if self._rows[0] != width:
+            self._rows = (width, self._content(width))
+        rows, room = self._rows[1], height - bool(self._reason)
+        self._height = max(1, room - (len(rows) > room))
+        self._top = max(0, min(self._top, len(rows) - self._height))
+        lines = rows[self._top : self._top + self._height]
+        if len(lines) < len(rows):
+            where = (
+                f"   Lines {self._top + 1:,}-{self._top + len(lines):,} of {len(rows):,} · ↑↓ PageUp PageDown scroll"
+            )
+            lines.append(row([Span(where, "warn")], width))
+        if not self._reason:
+            return lines, None
+        field, (x, _) = self._reason.render(
+            Span(" › ", "accent"), width, 1, "Tell the model why, or what to do instead"
+        )
+        return lines + field, (x, len(lines))
+
+    def _content(self, width: int) -> list[Line]:
+        if self._question.diff:
+            return diff_rows(visible(self._question.diff).split("\n"), str(self._arguments.get("path")), width, 2)
+        command = self._arguments.get("command")
+        text = command if isinstance(command, str) else json.dumps(self._arguments, indent=2, ensure_ascii=False)
+        return code_rows(visible(text).split("\n"), "bash" if command else "json", width, [Span(" ")])

@@ -1,0 +1,192 @@
+"""Runs the interface from its first full frame to its last words, and sees that every way out is a clean one."""
+
+import asyncio
+import gc
+import signal
+import threading
+from argparse import Namespace
+from contextlib import suppress
+from typing import Any
+
+from tiller.app.session import Session
+from tiller.front.cli.arguments import resume_flags, settings_of
+from tiller.front.cli.printing import say
+from tiller.front.tui.blocks import Block
+from tiller.front.tui.code import highlighted
+from tiller.front.tui.controls import Controls
+from tiller.front.tui.editor import Editor
+from tiller.front.tui.keys import Key, KeyParser
+from tiller.front.tui.markdown import markdown_rows
+from tiller.front.tui.prose import Stream
+from tiller.front.tui.screen import Screen
+from tiller.front.tui.terminal import Terminal
+from tiller.front.tui.view import View
+from tiller.protocol import commands, events
+from tiller.protocol.errors import NotSetUp, TillerError, UsageError
+
+WARM_UP_SECONDS = 1
+
+
+def launch(
+    arguments: Namespace, terminal: Terminal, parser: KeyParser, editor: Editor, early: list[Key], only_setup: bool
+) -> int:
+    interface = _Interface(arguments, terminal, parser, editor, early)
+    return asyncio.new_event_loop().run_until_complete(interface.run(only_setup))
+
+
+class _Interface:
+    def __init__(
+        self, arguments: Namespace, terminal: Terminal, parser: KeyParser, editor: Editor, early: list[Key]
+    ) -> None:
+        self._arguments, self._terminal, self._parser, self._editor, self._early = (
+            arguments,
+            terminal,
+            parser,
+            editor,
+            early,
+        )
+        self._ending = asyncio.Event()
+        self._exit_code = 0
+        self._failure: BaseException | None = None
+        self._warm = False
+
+    async def run(self, only_setup: bool) -> int:
+        loop = asyncio.get_running_loop()
+        loop.set_exception_handler(self._on_failure)
+        self._screen = Screen(self._terminal, self._parser, lambda: self._end(129))
+        for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT):
+            loop.add_signal_handler(number, self._end, 128 + number)
+        loop.add_signal_handler(signal.SIGINT, self._on_interrupt)
+        loop.add_signal_handler(signal.SIGTSTP, self._terminal.suspend, False)
+        for number in (signal.SIGWINCH, signal.SIGCONT):
+            loop.add_signal_handler(number, self._screen.repaint)
+        if only_setup:
+            await self._set_up(then_leave=True)
+            return 0
+        try:
+            session = self._open()
+        except NotSetUp:
+            await self._set_up(then_leave=False)
+            session = self._open()
+        async with session:
+            view = await self._converse(session)
+        self._terminal.leave()
+        if self._failure:
+            raise TillerError(self._report(session, self._failure))
+        self._last_words(view)
+        return self._exit_code
+
+    def _open(self) -> Session:
+        given = self._arguments
+        session = given.session or given.resume or None
+        return Session(
+            given.workspace,
+            session=session,
+            latest=given.latest,
+            config=given.config,
+            interactive=True,
+            **settings_of(given),
+        )
+
+    async def _set_up(self, then_leave: bool) -> None:
+        from tiller.front.tui.setup_screen import SetupScreen
+
+        screen = SetupScreen(self._screen)
+        self._screen.listen([key for key in self._early if key.name == "background"])
+        self._early = []
+        wizard, ending = (
+            asyncio.create_task(screen.run(self._arguments.config)),
+            asyncio.create_task(self._ending.wait()),
+        )
+        await asyncio.wait([wizard, ending], return_when=asyncio.FIRST_COMPLETED)
+        ending.cancel()
+        if not (wizard.done() and wizard.result()):
+            raise UsageError(
+                "Set-up was left, and nothing was saved. `tiller init` starts it again."
+            ) from self._failure
+        if then_leave:
+            self._terminal.leave()
+            say(screen.last_notice)
+
+    async def _converse(self, session: Session) -> View:
+        screen, config = self._screen, session.config
+        screen.use_scheme(config.ui.color_scheme)
+        if config.ui.mouse:
+            self._terminal.use_mouse()
+        if config.log_level == "debug":
+            screen.log = lambda: session.folder / "frames.jsonl"
+        view = View(session, screen, self._editor)
+        controls = Controls(view, lambda: self._end(0))
+        screen.compose, screen.on_key = view.compose, controls.on_key
+        session.subscribe(view.on_event)
+        session.subscribe(self._on_event)
+        gc.freeze()
+        gc.enable()
+        if self._arguments.resume == "":
+            session.send(commands.Invoke("resume"))
+        elif prompt := " ".join(self._arguments.prompt):
+            typed = self._editor.value
+            self._editor.set(prompt)
+            controls.on_key(Key("enter"))
+            self._editor.insert(typed)
+        view.completer.update()
+        screen.listen(self._early)
+        asyncio.get_running_loop().call_later(WARM_UP_SECONDS, self._warm_up)
+        await self._ending.wait()
+        controls.recall.take()  # an unsent draft is there next time
+        for task in controls.tasks:
+            task.cancel()
+        await asyncio.gather(*controls.tasks, return_exceptions=True)
+        screen.compose = screen.on_key = None
+        return view
+
+    def _on_event(self, event: events.Event) -> None:
+        if isinstance(event, events.Quit):
+            self._end(0)
+        elif isinstance(event, events.TurnStarted):
+            asyncio.get_running_loop().call_later(0.02, self._warm_up)  # once the request is on its way
+
+    def _warm_up(self) -> None:
+        """Load the renderers while nothing else is going on, so that the first reply does not wait for them."""
+
+        def load() -> None:
+            markdown_rows("*a*", 10, [])
+            highlighted(["a"], "python")
+
+        if not self._warm:
+            self._warm = True
+            threading.Thread(target=load, daemon=True).start()
+
+    def _on_interrupt(self) -> None:
+        if self._terminal.entered:  # otherwise the user pressed Ctrl+C in their editor
+            self._end(130)
+
+    def _end(self, exit_code: int) -> None:
+        self._exit_code = self._exit_code or exit_code
+        self._ending.set()
+
+    def _on_failure(self, loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+        self._failure = self._failure or context.get("exception") or RuntimeError(context["message"])
+        self._screen.compose = None
+        self._end(1)
+
+    def _report(self, session: Session, failure: BaseException) -> str:
+        from traceback import format_exception
+
+        details = "".join(format_exception(failure))
+        with suppress(OSError), (session.folder / "error.log").open("a", errors="replace") as log:
+            log.write(details)
+            details = f"The session is intact; see {log.name}. Go on with: tiller --session {session.id}"
+        return f"Internal error: {type(failure).__name__}: {failure}\n{details}"
+
+    def _last_words(self, view: View) -> None:
+        if not view.session.folder.exists():  # it was never used
+            return
+        blocks: list[Block] = []
+        Stream(blocks).feed(view.transcript.last_reply + "\n")
+        width = self._terminal.size()[0]
+        rows = [self._screen.theme.paint(line, width) for block in blocks for line in block.lines(width, False)]
+        resume = f"Resume with: tiller {resume_flags(self._arguments, view.session.id)}"
+        self._terminal.write("\n".join([*rows, "", ""]))
+        with suppress(OSError):
+            say(resume)

@@ -1,0 +1,69 @@
+"""The open dialogs, and who gets the keys."""
+
+import time
+
+from tiller.front.tui.dialogs import Cursor, Panel
+from tiller.front.tui.editor import Editor
+from tiller.front.tui.keys import Key
+from tiller.front.tui.lines import Line
+
+ARMING_SECONDS = 0.3
+
+
+class Panels:
+    """A dialog that the model opens takes no key while the user has a draft, nor in the instant after it appears."""
+
+    def __init__(self, draft: Editor) -> None:
+        self._draft = draft
+        self._open: dict[object, Panel] = {}
+        self._armed_at = 0.0
+        self._taken = False  # the user has moved to it from the draft
+
+    @property
+    def current(self) -> Panel | None:
+        return min(self._open.values(), key=lambda panel: panel.unasked, default=None)
+
+    @property
+    def has_keys(self) -> bool:
+        panel = self.current
+        return panel is not None and (not panel.unasked or self._taken or (self._armed and not self._draft.text))
+
+    @property
+    def _armed(self) -> bool:
+        return time.monotonic() >= self._armed_at
+
+    def open(self, name: object, panel: Panel) -> None:
+        self._open[name] = panel
+        self._disarm()
+
+    def close(self, name: object) -> None:
+        if self._open.pop(name, None):
+            self._disarm()
+
+    def close_unasked(self) -> None:
+        self._open = {name: panel for name, panel in self._open.items() if not panel.unasked}
+
+    def handle(self, key: Key) -> bool:
+        if (panel := self.current) is None:
+            return False
+        if self.has_keys:
+            if panel.handle(key):
+                return True
+            self._taken &= key.name not in ("text", "paste", "tab")
+            return not panel.unasked and key.name not in ("ctrl+d", "ctrl+o", "ctrl+end")
+        if key.name == "tab" and self._draft.text:
+            self._taken = True
+            return True
+        if key.name in ("pageup", "pagedown", "wheel-up", "wheel-down"):
+            return panel.handle(key)
+        self._disarm()  # so that the key after the draft's last one answers nothing either
+        return False
+
+    def render(self, width: int, height: int) -> tuple[list[Line], Cursor]:
+        if (panel := self.current) is None or height < 1:
+            return [], None
+        waiting = "Your keys go to the draft. Press Tab to answer here." if self._draft.text else " "
+        return panel.render(width, height, None if self.has_keys else waiting)
+
+    def _disarm(self) -> None:
+        self._armed_at, self._taken = time.monotonic() + ARMING_SECONDS, False

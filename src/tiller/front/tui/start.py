@@ -1,0 +1,63 @@
+"""Shows the composer and takes keys at once, while the rest of Tiller loads on another thread."""
+
+import os
+import select
+import signal
+import threading
+from argparse import Namespace
+from contextlib import suppress
+from importlib import import_module
+
+from tiller.front.tui.editor import Editor, framed
+from tiller.front.tui.keys import Key, KeyParser
+from tiller.front.tui.terminal import ASK_BACKGROUND, INPUT, OUTPUT, Terminal
+from tiller.front.tui.theme import Theme
+from tiller.protocol.errors import UsageError
+
+
+def start(arguments: Namespace, only_setup: bool = False) -> int:
+    if not (os.isatty(INPUT) and os.isatty(OUTPUT)) or os.environ.get("TERM") == "dumb":
+        raise UsageError("The terminal interface needs a terminal. In a script or a pipe, use `tiller run`.")
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)  # so that the terminal is restored
+    terminal, parser, editor = Terminal(), KeyParser(), Editor()
+    try:
+        terminal.enter()
+        terminal.write(ASK_BACKGROUND)
+        early = _until_loaded(terminal, parser, editor)
+        from tiller.front.tui.launch import launch
+
+        return launch(arguments, terminal, parser, editor, early, only_setup)
+    finally:
+        terminal.leave()
+
+
+def _until_loaded(terminal: Terminal, parser: KeyParser, editor: Editor) -> list[Key]:
+    """Returns the keys that need the rest of Tiller, and all that came after the first of those."""
+    loaded, loading = os.pipe()
+
+    def load() -> None:
+        with suppress(Exception):  # the import on the main thread reports it
+            import_module("tiller.front.tui.launch")
+        os.close(loading)
+
+    theme, loader = Theme("none"), threading.Thread(target=load, daemon=True)
+    answers, waiting, patience = list[Key](), list[Key](), 0
+    while True:
+        ready = select.select([INPUT, loaded], [], [], patience)[0]
+        if loaded in ready:
+            os.close(loaded)
+            return answers + waiting
+        for key in parser.feed(os.read(INPUT, 1 << 16)) if ready else ():
+            if key.name in ("background", "focus", "blur"):
+                answers.append(key)
+            elif waiting or key.name == "ctrl+d" or not editor.handle(key):
+                waiting.append(key)
+        width, height = size = terminal.size()
+        lines, (x, y) = framed(editor, width, height)
+        above = max(0, height - len(lines) - (height > 1))
+        rows = [""] * above + [theme.paint(line, width) for line in lines] + [""]
+        terminal.draw(rows[:height], (x, above + y), size)
+        if not patience:
+            patience = 1
+            loader.start()

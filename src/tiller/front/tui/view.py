@@ -1,0 +1,135 @@
+"""What the screen shows of a session: it takes events, and lays out a frame."""
+
+import time
+from functools import partial
+from pathlib import Path
+
+from tiller.app.session import Session
+from tiller.front.tui import chrome
+from tiller.front.tui.approval import ApprovalPanel
+from tiller.front.tui.blocks import Banner
+from tiller.front.tui.composer import Completer
+from tiller.front.tui.dialogs import panel_for
+from tiller.front.tui.editor import Editor, framed
+from tiller.front.tui.lines import BLANK, Line, Span, row
+from tiller.front.tui.panels import ARMING_SECONDS, Panels
+from tiller.front.tui.screen import Frame, Screen
+from tiller.front.tui.transcript import Transcript
+from tiller.front.tui.viewport import Viewport
+from tiller.protocol import events
+from tiller.protocol.commands import Respond
+from tiller.protocol.dialogs import Response
+
+FLASH_SECONDS = 2.5
+LONG_TURN_SECONDS = 10
+KEYS = Path(__file__).with_name("keys.md")
+
+
+class View:
+    def __init__(self, session: Session, screen: Screen, editor: Editor) -> None:
+        self.session, self.screen, self.editor = session, screen, editor
+        self.panels = Panels(editor)
+        self.completer = Completer(editor, session, screen.redraw)
+        self.panel_top = self.transcript_rows = 0  # as last drawn
+        self._flash = ("", 0.0)
+        self._load()
+
+    def flash(self, text: str) -> None:
+        self._flash = (text, time.monotonic() + FLASH_SECONDS)
+        self.screen.redraw()
+
+    def on_event(self, event: events.Event) -> None:
+        began = self.transcript.turn_began
+        self.transcript.apply(event)
+        match event:
+            case events.TextDelta():
+                pass
+            case events.StateChanged():
+                self.state = event.state
+            case events.Question():
+                self.panels.open(event.call, ApprovalPanel(event, self.session.send))
+                self._notify("Tiller needs your approval")
+            case events.Answered():
+                self.panels.close(event.call)
+            case events.DialogOpened():
+                self.panels.open(event.id, panel_for(event.dialog, partial(self._respond, event.id), event.by_model))
+                if event.by_model:
+                    self._notify("Tiller has a question")
+            case events.DialogClosed():
+                self.panels.close(event.id)
+            case events.Withdrawn():
+                self.editor.set("\n".join(filter(None, (event.text, self.editor.value))))
+                self.completer.update(quietly=True)
+            case events.Reported(name="help"):
+                self.transcript.add_markdown(KEYS.read_text("utf-8"))
+            case events.Switched():
+                self._load()
+            case events.TurnEnded(result=result):
+                self.panels.close_unasked()
+                away = self.screen.focused is False or (began and time.monotonic() - began > LONG_TURN_SECONDS)
+                if away and result.status != "cancelled":
+                    self._notify("Tiller has finished" if result.status == "done" else "Tiller has stopped")
+        self.screen.redraw()
+
+    def compose(self, width: int, height: int) -> Frame:
+        self.transcript.flush()
+        status = [chrome.status_bar(self.state, self.transcript.plan, width)] if height > 1 else []
+        composer, (x, y) = framed(self.editor, width, height)
+        room = height - len(status) - len(composer)
+        panel = self.panels.current
+        if panel and self.panels.has_keys and (not panel.unasked or room < 6):
+            composer, room = [], height - len(status)
+        dialog, dialog_cursor = self.panels.render(width, room if room < 12 else room * 3 // 4)
+        above = [] if dialog else self.completer.render(width, max(0, room - 1))
+        room -= len(dialog) + len(above)
+        progress = self._progress(width, 0 if dialog else room // 3)[: max(0, room)]
+        self.transcript_rows = room = max(0, room - len(progress))
+        rows = self.viewport.render(width, room)
+        below = [BLANK] * (room - len(rows)) + progress + above
+        self.panel_top = len(rows) + len(below)
+        if self.panels.has_keys and (dialog_cursor or not composer):
+            cursor = dialog_cursor and (dialog_cursor[0], self.panel_top + dialog_cursor[1])
+        else:
+            cursor = (x, self.panel_top + len(dialog) + y)
+        if panel and not self.panels.has_keys and not self.editor.text:
+            self.screen.redraw(ARMING_SECONDS / 3)
+        return [*rows, *((line, None) for line in below + dialog + composer + status)], cursor
+
+    def _progress(self, width: int, room: int) -> list[Line]:
+        transcript, (flash, until) = self.transcript, self._flash
+        running = [call.name for call in transcript.running.values()]
+        has_command = "execute_command" in running or "shell" in running
+        lines = []
+        if (left := until - time.monotonic()) > 0:
+            lines.append(row([Span(f"  {flash}", "warn")], width))
+            self.screen.redraw(left)
+        elif self.viewport.top and not self.viewport.selection:
+            lines.append(row([Span("  ↓ More below. Ctrl+End follows the newest.", "accent")], width))
+        if transcript.turn_began is not None and not self.panels.current:
+            hint = "Esc interrupts" + " · Ctrl+B sends it to the background" * has_command
+            lines = [
+                *(lines or [BLANK]),
+                chrome.activity(transcript.turn_began, "Running" if running else "Working", hint, width),
+            ]
+            self.screen.redraw(chrome.SPINNER_SECONDS)
+        queued = chrome.queue(self.state.queued if transcript.turn_began else [], width, min(3, room))
+        return [*(lines or [BLANK]), *chrome.checklist(transcript.plan, width, min(6, room - len(queued))), *queued]
+
+    def _load(self) -> None:
+        folder, home = self.session.workspace, Path.home()
+        shown = str("~" / folder.relative_to(home)) if folder.is_relative_to(home) else str(folder)
+        self.transcript = Transcript(Banner(self.session.config.ui.banner, shown))
+        for event in self.session.history():
+            self.transcript.apply(event)
+        self.transcript.end_replay()
+        self.viewport = Viewport(self.transcript.blocks)
+        self.state = self.session.state()
+
+    def _respond(self, number: int, response: Response) -> None:
+        self.panels.close(number)
+        self.session.send(Respond(number, response))
+
+    def _notify(self, text: str) -> None:
+        way = self.session.config.ui.notify
+        if way != "off":
+            self.screen.terminal.write("\a" if way == "bell" else f"\x1b]9;{text}\a\x1b]777;notify;Tiller;{text}\a")

@@ -1,0 +1,69 @@
+"""Events in words, the same for every front end and for exports."""
+
+import re
+from typing import Any
+
+from tiller.protocol import events
+from tiller.protocol.text import clip, one_line
+from tiller.protocol.values import Result
+
+
+def unwrapped(name: str, arguments: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+    """The tool that a call really means."""
+    if name != "use_tool":
+        return name, arguments
+    inner = arguments.get("arguments")
+    return str(arguments.get("name")), inner if isinstance(inner, dict) else {}
+
+
+def subject(arguments: dict[str, Any]) -> str:
+    keys = ("command", "question", "pattern", "path", "glob", "job")
+    return " ".join(str(arguments[key]) for key in keys if arguments.get(key))
+
+
+def call_line(name: str, arguments: dict[str, Any]) -> str:
+    name, arguments = unwrapped(name, arguments)
+    return one_line(f"{name} {subject(arguments)}", 160)
+
+
+def changed(result: Result) -> str:
+    more = len(result.changed_files) - 5
+    return f"changed {', '.join(result.changed_files[:5])}" + (f" and {more} more" if more > 0 else "")
+
+
+def summary(result: Result) -> str:
+    usage, parts = result.usage, [f"session {result.session}"]
+    if result.changed_files:
+        parts.append(changed(result))
+    parts.append(f"{usage.input_tokens:,} tokens in ({usage.cached_tokens:,} cached), {usage.output_tokens:,} out")
+    if result.cost_usd:
+        parts.append(f"${result.cost_usd:.4f}")
+    return f"{result.status.replace('_', ' ')} · {' · '.join(parts)}"
+
+
+def fenced(text: str, language: str = "") -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}{language}\n{text}\n{fence}"
+
+
+def markdown(event: events.Event, limit: int = 10**9) -> str:
+    """`limit` caps a call's result."""
+    match event:
+        case events.Message(origin="user"):
+            return f"## User\n\n{event.text}" + (f"\n\n({event.images} attached)" if event.images else "")
+        case events.Message() | events.Notice():
+            return f"> {event.text}"
+        case events.Retracted():
+            return "> The user took that message back."
+        case events.Cleared():
+            return "> The context was cleared."
+        case events.Replied() if event.text.strip():
+            return f"## Tiller\n\n{event.text.strip()}"
+        case events.ToolFinished():
+            body = fenced(clip((event.diff or event.text).rstrip(), limit), "diff" if event.diff else "")
+            return f"**{call_line(event.name, event.arguments)}**\n\n{body}"
+        case events.PlanUpdated():
+            return "\n".join(f"- [{'x' if step.status == 'completed' else ' '}] {step.step}" for step in event.steps)
+        case events.TurnEnded(result=result):
+            return f"> {summary(result)}" + (f"\n> {result.error}" if result.error else "")
+    return ""
