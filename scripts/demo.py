@@ -80,7 +80,7 @@ def picture(screen, ink="#e6edf3", paper="#0d1117"):
     for y in range(screen.lines):
         row, top = screen.buffer[y], PAD + y * ROW
         # Only ASCII is sure to fill whole cells in every font, so anything else is placed by itself.
-        runs = itertools.groupby(range(screen.columns), lambda x: (row[x][1:], row[x].data.isascii() or -x))  # noqa: B023
+        runs = itertools.groupby(range(screen.columns), lambda x: (row[x][1:], " " <= row[x].data <= "~" or -x - 1))  # noqa: B023
         for _, (first, *others) in runs:
             cell, left, text = row[first], PAD + first * CELL, "".join(row[x].data for x in (first, *others))
             colours = [default if c == "default" else f"#{c}" for c, default in ((cell.fg, ink), (cell.bg, paper))]

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from support.model import call, shell
+from support.project import wait_until
 
 ROOT = Path(__file__).parents[1]
 
@@ -19,9 +20,7 @@ def run(*command, cwd=None):
     return done.stdout
 
 
-@pytest.mark.timeout(600)
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_installed_tiller_does_a_task(project, tmp_path, monkeypatch, source):
+def install(source, tmp_path):
     uv, copy, venv = ROOT / "scripts/uv", tmp_path / "copy", tmp_path / "venv"
     shutil.copytree(ROOT / "src", copy / "src", ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("pyproject.toml", "README.md", "LICENSE"):
@@ -37,7 +36,13 @@ def test_an_installed_tiller_does_a_task(project, tmp_path, monkeypatch, source)
     run(uv, "venv", "--python", sys.executable, venv)
     run(uv, "pip", "install", "--python", venv / "bin/python", requirement)
     shutil.rmtree(copy)
+    return venv
 
+
+@pytest.mark.timeout(600)
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_an_installed_tiller_does_a_task(project, tmp_path, monkeypatch, source):
+    venv = install(source, tmp_path)
     monkeypatch.setenv("PATH", os.defpath)
     project.write("limits.py", "RETRIES = 1\n")
     edit = call("edit_file", path="limits.py", old_text="1", new_text="3")
@@ -45,3 +50,34 @@ def test_an_installed_tiller_does_a_task(project, tmp_path, monkeypatch, source)
     run(venv / "bin/tiller", "init")
     answer = run(venv / "bin/tiller", "run", "--base-url", project.model.url, "--model", "m", "Go.", cwd=project.root)
     assert answer == "Done.\n" and project.model.results[1:] == ["limits.py:1:RETRIES = 3", "RETRIES = 3\n"]
+
+
+@pytest.mark.timeout(600)
+@pytest.mark.skipif(not shutil.which("tmux"), reason="needs tmux")
+def test_the_installed_interface_in_tmux(project, tmp_path):
+    def tmux(*arguments):
+        return run("tmux", "-u", "-f", os.devnull, "-S", tmp_path / "s", *arguments)
+
+    def see(text):
+        wait_until(lambda: text in tmux("capture-pane", "-p"))
+
+    command = f"{install('wheel', tmp_path)}/bin/tiller --base-url {project.model.url} --model scripted --approval ask"
+    project.model.play(call("write_file", path="f.py", content="x = '你好'\n"))
+    tmux("new-session", "-d", "-x", "100", "-y", "30", "-c", project.root, f"{command}; sleep 60")
+    try:
+        see("scripted ·")
+        tmux("send-keys", "你好ab", "Left", "Left")
+        wait_until(lambda: tmux("display", "-p", "#{cursor_x}") == "6\n")
+        tmux("send-keys", "Enter")
+        see("y allow once")
+        tmux("send-keys", "y")
+        see("Changed f.py")
+        tmux("send-keys", "C-y")
+        wait_until(lambda: "Done." in tmux("list-buffers"))
+        tmux("send-keys", "/help", "Enter")
+        see("Shift+Tab")
+        tmux("send-keys", "C-d")
+        see("Resume with: tiller --session")
+        assert tmux("display", "-p", "#{alternate_on} #{mouse_any_flag} #{cursor_flag}") == "0 0 1\n"
+    finally:
+        tmux("kill-server")

@@ -5,7 +5,7 @@ if TYPE_CHECKING:
     from tiller.agent.tool import Effect, ToolContext, ToolResult, tool
     from tiller.app.session import Session
     from tiller.app.stored import replay, sessions
-    from tiller.protocol import commands, events
+    from tiller.protocol import events
     from tiller.protocol.errors import TillerError, ToolError, UsageError
     from tiller.protocol.values import Result
 
@@ -13,7 +13,7 @@ _HOMES = {
     "tiller.agent.tool": ("Effect", "ToolContext", "ToolResult", "tool"),
     "tiller.app.session": ("Session",),
     "tiller.app.stored": ("replay", "sessions"),
-    "tiller.protocol": ("commands", "events"),
+    "tiller.protocol": ("events",),
     "tiller.protocol.errors": ("TillerError", "ToolError", "UsageError"),
     "tiller.protocol.values": ("Result",),
 }
@@ -26,7 +26,6 @@ __all__ = [
     "ToolError",
     "ToolResult",
     "UsageError",
-    "commands",
     "events",
     "replay",
     "sessions",

@@ -6,7 +6,8 @@ import pytest
 from support.model import call, shell, together
 from support.project import until
 from support.streams import Call, Reply
-from tiller import commands, events
+from tiller import events
+from tiller.protocol import commands
 
 
 def order(project):

@@ -13,7 +13,8 @@ from msgspec import Meta
 import tiller
 from support.model import call, say, shell
 from support.project import alive, until
-from tiller import commands, events
+from tiller import events
+from tiller.protocol import commands
 
 DOCS = Path(__file__).parents[2] / "docs"
 

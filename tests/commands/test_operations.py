@@ -3,8 +3,9 @@ import json
 import pytest
 
 from support.model import HttpError, say
-from tiller import UsageError, commands, events
+from tiller import UsageError, events
 from tiller.models.endpoint import resolve
+from tiller.protocol import commands
 from tiller.settings.load import load
 
 NAMED = """help status history new clear init resume session model models lite advanced tier focus key thinking effort

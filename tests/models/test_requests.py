@@ -8,8 +8,9 @@ import pytest
 from support import streams
 from support.model import PROTOCOLS, Raw, call, say, shell, together
 from support.streams import SIGNATURE, Call, Reply
-from tiller import commands, events
+from tiller import events
 from tiller.models.presets import PRESETS
+from tiller.protocol import commands
 
 
 def thought_and_call():

@@ -9,7 +9,8 @@ import pytest
 
 from support.model import call, say, shell
 from support.project import alive, resident_mib, until, wait_until
-from tiller import commands, events
+from tiller import events
+from tiller.protocol import commands
 from tiller.workspace import output
 
 linux = pytest.mark.skipif(not Path("/proc/self/task").exists(), reason="needs /proc")

@@ -17,7 +17,7 @@ from tiller.workspace import files, images
 MAX_PROMPT_CHARS = 10_000_000
 MAX_MENTIONS = 50
 # A word, as people and terminals write a path: quoted, or with its spaces escaped.
-_WORD = r"""(?<![^\s(\[])(@?)(?:"([^"\n]{1,1000})"|'([^'\n]{1,1000})'|((?:\\ |\S)++))"""
+_WORD = r"""(?<![^\s(\[])(?![(\[])(@?)(?:"([^"\n]{1,1000})"|'([^'\n]{1,1000})'|((?:\\ |\S)++))"""
 
 
 def message_for(agent: Agent, submit: Submit) -> Said:

@@ -19,7 +19,7 @@ Tier = Literal["main", "lite", "advanced"]
 
 @operation("model")
 async def move_pointer(host: Host, name: str | None = None) -> Outcome:
-    """Choose the model. This moves the saved pointer and leaves the tiers alone; `clear` goes back to main."""
+    """Choose the model, and leave the tiers alone. `clear` goes back to main."""
     preferences = host.preferences
     if name is None:
         clear = Option(CLEAR, "Clear the pointer", f"follow main ({_model_of(host, 'main')})")

@@ -12,6 +12,7 @@ from tiller.protocol.errors import UsageError
 from tiller.settings.load import load, read
 
 Scope = Literal["session", "project", "user"]
+_SESSION_SETTINGS = ("model", "profile", "thinking", "reasoning_effort", "thinking_budget", "speed")
 
 
 class Preferences:
@@ -27,9 +28,8 @@ class Preferences:
 
     def adopt(self, stored: Mapping[str, Any]) -> None:
         """Start from what a session had set, but for what the flags say."""
-        self.change(
-            {name: value for name, value in stored.items() if name not in self.settings.flags.given}, fresh=True
-        )
+        given = self.settings.flags.given
+        self.change({**stored, **{name: given[name] for name in _SESSION_SETTINGS if stored and name in given}}, True)
 
     def change(self, values: Mapping[str, Any], fresh: bool = False) -> None:
         """None takes a value back."""

@@ -4,6 +4,8 @@ import os
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from tiller.commands.registry import Skipped
 from tiller.models.client import ModelClient
 from tiller.models.endpoint import resolve, valid_url
@@ -30,7 +32,7 @@ async def run_wizard(config: str | os.PathLike[str] | None, ask: Ask, emit: Emit
                 await wizard.choose()
                 await wizard.test()
             except TillerError as error:
-                emit(Notice(str(error), "warning"))
+                emit(Notice(str(error).partition("\n")[0], "warning"))
                 options = [Option("again", "Go back and change something"), Option("save", "Save it anyway")]
                 if await wizard.pick("That did not work", options[: 1 + bool(wizard.values.get("main"))]) == "again":
                     continue
@@ -96,4 +98,4 @@ class _Wizard:
     def _client(self, model: str) -> ModelClient:
         flags = {**self.values, "base_url": self._url, "model": model, "api_key": self._key, "max_retries": 0}
         settings = load(self._path if self._path.exists() else None, flags)
-        return ModelClient(resolve(settings), settings, lambda name: None, "setup")
+        return ModelClient(replace(resolve(settings), key_source="the form"), settings, lambda name: None, "setup")

@@ -85,7 +85,7 @@ def test_the_first_run_opens_a_wizard_whose_test_call_must_work(project, open_te
         terminal.see("Where is").send("other").lose("anthropic").press("enter").see("Address").press("ctrl+u")
         terminal.enter(project.model.url).enter(key).see("Which model?", "other-model").press("down", "enter")
         if key == "wrong-key":
-            terminal.see("Wrong key", "That did not work").press("enter")
+            terminal.see("HTTP 401", "That did not work").press("enter")
             assert not (project.home / "config.json").exists()
     terminal.see("scripted ·").enter("Hi.").see("Done.")
     config = pyjson5.decode((project.home / "config.json").read_text())

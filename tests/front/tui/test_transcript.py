@@ -13,7 +13,8 @@ def test_a_whole_turn(project, tui):
     project.write("a.py", "x = 1\ny = 2\n")
     looking = together(call("read_file", path="a.py"), call("search_content", pattern="x"), call("read_file", path="b"))
     looking.thinking = "Let me look."
-    answer = "## Done\n\n1. **x** is `3`\n   - nested\n\n> quoted\n\n| a | b |\n|---|--:|\n| left | 10 |\n\n```py\nx = 3\n```"
+    answer = "## Done\n\n1. **x** is `3`\n   - nested\n\n> quoted\n\n"
+    answer += "| a | b |\n|---|--:|\n| left | 10 |\n\n```py\nx = 3\n```"
     project.model.play(
         looking, call("edit_file", path="a.py", old_text="1", new_text="3"), shell("seq 7; exit 2"), say(answer)
     )

@@ -14,7 +14,7 @@ _TOKEN = re.compile(
     r"|(?P<meta>\x1b)?\x1b(?:\[(?P<numbers>[0-?]*)[ -/]*|O)(?P<final>[@-~])"
     r"|\x1b\](?P<answer>\d[^\x07\x1b]*)(?:\x07|\x1b\\)"
 )
-_UNFINISHED = re.compile(r"\x1b(\[[0-?]*[ -/]*|O|\](\d[^\x07\x1b]*\x1b?)?)?")
+_UNFINISHED = re.compile(r"\x1b{1,2}(\[[0-?]*[ -/]*|O|\](\d[^\x07\x1b]*\x1b?)?)?")
 _CODES = {9: "tab", 13: "enter", 27: "escape", 127: "backspace", 8: "backspace", 32: "space"}
 _FINALS = {"A": "up", "B": "down", "C": "right", "D": "left", "H": "home", "F": "end", "Z": "shift+tab", "M": "enter"}
 _TILDES = {1: "home", 3: "delete", 4: "end", 5: "pageup", 6: "pagedown", 7: "home", 8: "end"}
@@ -51,7 +51,7 @@ class KeyParser:
         rest, pasted, self._buffer, self._paste = self._buffer, self._paste, "", None
         if pasted is not None:
             return [_pasted("".join(pasted) + rest)]
-        return [Key("escape")] if rest == "\x1b" else []
+        return [] if rest.strip("\x1b") else [Key("escape")] * len(rest)
 
     def feed(self, data: bytes) -> list[Key]:
         text, position, keys = self._buffer + self._decode(data), 0, []
@@ -65,6 +65,9 @@ class KeyParser:
                     break
                 keys.append(_pasted("".join(self._paste) + text[position:end]))
                 self._paste, position = None, end + len(_PASTE_END)
+            elif position and text[position] == "\r":  # after a key or a marked paste, so it begins no unmarked one
+                keys.append(Key("enter"))
+                position += 1
             elif token := _TOKEN.match(text, position):
                 position = token.end()
                 if token[0].endswith(_PASTE_START):

@@ -80,6 +80,8 @@ class View:
         if panel and self.panels.has_keys and (not panel.unasked or room < 6):
             composer, room = [], height - len(status)
         dialog, dialog_cursor = self.panels.render(width, room if room < 12 else room * 3 // 4)
+        if dialog_cursor and self.panels.has_keys and not self.editor.text:  # one place to type at a time
+            composer, room = [], height - len(status)
         above = [] if dialog else self.completer.render(width, max(0, room - 1))
         room -= len(dialog) + len(above)
         progress = self._progress(width, 0 if dialog else room // 3)[: max(0, room)]
@@ -112,7 +114,9 @@ class View:
                 chrome.activity(transcript.turn_began, "Running" if running else "Working", hint, width),
             ]
             self.screen.redraw(chrome.SPINNER_SECONDS)
-        queued = chrome.queue(self.state.queued if transcript.turn_began else [], width, min(3, room))
+        if transcript.turn_began is None:
+            return lines or [BLANK]
+        queued = chrome.queue(self.state.queued, width, min(3, room))
         return [*(lines or [BLANK]), *chrome.checklist(transcript.plan, width, min(6, room - len(queued))), *queued]
 
     def _load(self) -> None:
