@@ -29,7 +29,7 @@ class View:
     def __init__(self, session: Session, screen: Screen, editor: Editor) -> None:
         self.session, self.screen, self.editor = session, screen, editor
         self.panels = Panels(editor)
-        self.completer = Completer(editor, session, screen.redraw)
+        self.completer = Completer(editor, session, screen.draw)
         self.panel_top = self.transcript_rows = 0  # as last drawn
         self._flash = ("", 0.0)
         self._load()
