@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from support.model import HttpError, say
+from support.model import HttpError, ScriptedModel, say
+from support.project import until
 from tiller import UsageError, events
 from tiller.models.endpoint import resolve
 from tiller.protocol import commands
@@ -72,6 +73,8 @@ async def test_moving_the_pointer_does_not_hand_its_key_to_another_provider(proj
     monkeypatch.setenv("OPENAI_API_KEY", "made-up-for-openai")
     async with project.open(base_url=None, model=None) as session:  # nothing is sent
         await session.invoke("model", {"name": "gpt-6-sol"})
+        await session.invoke("tier", {"tier": "main", "name": "o3@openai"})
+        assert session.state().model == "gpt-6-sol"
     monkeypatch.delenv("OPENAI_API_KEY")
     with pytest.raises(UsageError, match="No usable API key"):
         resolve(load())
@@ -199,3 +202,39 @@ async def test_an_at_that_names_no_file_is_plain_text(project, session):
     session.send(commands.Submit("Mail me@a.txt about @decorator, then see (@a.txt).", mentions=True))
     await session.idle()
     assert project.seen(events.Message)[0].attached == ["a.txt"] and "attached text" in project.model.requests[0].text
+
+
+async def test_effort_overrides_thinking_off_and_a_profile_overrides_both(project, session):
+    await session.invoke("thinking", {"level": "off"})
+    await session.invoke("effort", {"level": "high"})
+    assert (await next_request(project, session))["reasoning_effort"] == "high"
+    await session.invoke("session-profile", {"name": "quick"})
+    assert (await next_request(project, session))["reasoning_effort"] == "low"
+
+
+async def test_models_are_listed_from_the_endpoint_that_the_choice_goes_to(project):
+    other = ScriptedModel()
+    other.offers = ["tiny", "tiny-2"]
+    project.configure(base_url=project.model.url, main="scripted", lite={"base_url": other.url, "model": "tiny"})
+    async with project.open(base_url=None, model="lite", interactive=True) as session:
+        session.subscribe(lambda e: isinstance(e, events.DialogOpened) and session.send(commands.Respond(e.id, None)))
+        await session.invoke("model")
+        await session.invoke("lite")
+    other.close()
+    pointer, tier = ([option.value for option in event.dialog.options] for event in project.seen(events.DialogOpened))
+    assert (pointer[3:], tier[1:]) == (["scripted", "other-model"], ["tiny", "tiny-2"])
+
+
+async def test_a_model_of_a_flags_endpoint_is_not_saved_for_the_configs(project):
+    project.configure(base_url="http://127.0.0.1:1/v1", main="big")
+    async with project.open() as session:
+        await session.invoke("model", {"name": "other-model"})
+        assert session.state().model == "other-model" and "model" not in saved(project)
+
+
+async def test_words_are_taken_as_people_type_them(project, session):
+    for name, words in [("export", '"my file.md"'), ("MODEL", "CLEAR"), ("effort", "user"), ("job", "abc")]:
+        session.send(commands.Invoke(name, words))
+    await until(lambda: len(project.seen(events.Reported)) == 4)
+    _, model, effort, job = (event.outcome.summary for event in project.seen(events.Reported))
+    assert (project.root / "my file.md").exists() and "cleared" in model and "xhigh" in effort and "integer" in job

@@ -70,6 +70,7 @@ class ScriptedModel(ThreadingHTTPServer):
         self.requests, self.refusals = [], []
         self.keep_requests = True
         self.max_bytes = None
+        self.offers = ["scripted", "other-model"]
         self.closing = threading.Event()
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
@@ -116,7 +117,7 @@ class _Handler(BaseHTTPRequestHandler):
             super().handle()
 
     def do_GET(self):
-        self._whole(200, json.dumps({"data": [{"id": "scripted"}, {"id": "other-model"}]}).encode(), {})
+        self._whole(200, json.dumps({"data": [{"id": name} for name in self.server.offers]}).encode(), {})
 
     def do_POST(self):
         raw = self.rfile.read(length := int(self.headers["content-length"]))

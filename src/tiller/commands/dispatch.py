@@ -22,7 +22,13 @@ async def invoke(host: Host, name: str, arguments: dict[str, Any] | str) -> Outc
         if isinstance(arguments, str) and (skill := skills.get(name.lower().removeprefix("skill:"))):
             body = skill.body.replace("$ARGUMENTS", arguments)
             folder = host.agent.workspace.relative(skill.path.parent)
-            host.send(Submit(f"/{name} {arguments}".rstrip(), context=f"Follow this skill, from {folder}:\n\n{body}"))
+            host.send(
+                Submit(
+                    f"/{name} {arguments}".rstrip(),
+                    mentions=True,
+                    context=f"Follow this skill, from {folder}:\n\n{body}",
+                )
+            )
             return Outcome()
         raise UsageError(f"There is no command /{name}.{did_you_mean(name, [*OPERATIONS, *skills])} /help lists them.")
     except Skipped:

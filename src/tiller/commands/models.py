@@ -1,17 +1,19 @@
 """Operations that choose a model or give it a key."""
 
+import re
 from contextlib import suppress
 from typing import Literal
 
 from tiller.commands.registry import Host, fill, operation, pick, table
-from tiller.models.endpoint import resolve
+from tiller.models.client import ModelClient
+from tiller.models.endpoint import Endpoint, resolve
 from tiller.models.presets import PRESETS, require_provider
 from tiller.protocol.dialogs import Field, Option
 from tiller.protocol.errors import TillerError, UsageError
 from tiller.protocol.values import Outcome
 from tiller.settings.keys import store_key, stored_key
-from tiller.settings.load import mask
-from tiller.settings.schema import TIERS
+from tiller.settings.load import load, mask
+from tiller.settings.schema import TIERS, Target
 
 CLEAR = "clear"
 Tier = Literal["main", "lite", "advanced"]
@@ -24,24 +26,25 @@ async def move_pointer(host: Host, name: str | None = None) -> Outcome:
     if name is None:
         clear = Option(CLEAR, "Clear the pointer", f"follow main ({_model_of(host, 'main')})")
         tiers = [Option(tier, tier, _model_of(host, tier)) for tier in TIERS[1:]]
-        name = await pick(host, "Model", [clear, *tiers, *await _models(host)], free_text=True)
-    resolve(preferences.settings, "main" if name == CLEAR else name)
-    file = preferences.settings.files[0].config
-    if (file.api_key or file.headers) and file.model and not (file.provider or file.base_url or file.main):
-        preferences.save("main", file.model, "user")  # the old pointer is all that says whose key this is
+        name = await pick(host, "Model", [clear, *tiers, *await _models(host, "main")], free_text=True)
+    name = name.lower() if name.lower() in (CLEAR, *TIERS) else name
+    endpoint, saved = resolve(preferences.settings, "main" if name == CLEAR else name), _saved_main(host)
+    moved = preferences.settings.flags.config.base_url or preferences.settings.flags.config.provider
+    if moved and saved and saved.base_url != endpoint.base_url and name not in (CLEAR, *TIERS):
+        host.configure(model=name)
+        return Outcome(f"Using **{endpoint.model}** in this session only: the config is for another endpoint.", name)
+    name = name if name in (CLEAR, *TIERS) else _keeping_the_key_in_place(host, name)
     host.configure(model=None)
     preferences.save("model", None if name == CLEAR else name, "user")
     host.configure()
-    now = host.agent.model.endpoint.model
-    return Outcome(
-        f"The pointer is cleared, so main is in use: **{now}**." if name == CLEAR else f"Using **{now}**.", now
-    )
+    cleared = "The pointer is cleared. " * (name == CLEAR)
+    return Outcome(f"{cleared}Using **{endpoint.model}**.", endpoint.model)
 
 
 @operation("models")
 async def list_models(host: Host) -> Outcome:
     """List the tiers and the models on offer."""
-    tiers, options = {tier: _model_of(host, tier) for tier in TIERS}, await _models(host)
+    tiers, options = {tier: _model_of(host, tier) for tier in TIERS}, await _models(host, "main")
     rows = [*tiers.items(), *((option.value, "in use" if option.current else option.detail) for option in options[:60])]
     more = f"\n\n{len(options) - 60} more; /model searches them all." if len(options) > 60 else ""
     return Outcome(table(("Name", "Is"), list(rows)) + more, {"tiers": tiers, "models": [o.value for o in options]})
@@ -51,15 +54,26 @@ async def list_models(host: Host) -> Outcome:
 async def retarget(host: Host, tier: Tier | None = None, name: str | None = None) -> Outcome:
     """Give a tier another model, from its next use. `clear` makes it follow main."""
     chosen = tier or await pick(host, "Tier", [Option(one, one, _model_of(host, one)) for one in TIERS])
+    own = host.preferences.settings.files[0].given.get(chosen)
+    has_endpoint = isinstance(own, dict)
     if name is None:
         follow = [] if chosen == "main" else [Option(CLEAR, "Follow main", _model_of(host, "main"))]
-        name = await pick(host, f"Model for {chosen}", [*follow, *await _models(host)], free_text=True)
+        offered = await _models(host, chosen if has_endpoint else "main", _model_of(host, chosen))
+        name = await pick(host, f"Model for {chosen}", [*follow, *offered], free_text=True)
+    name = name.lower() if name.lower() in (CLEAR, *TIERS) else name
     if name in TIERS or (name == CLEAR and chosen == "main"):
         raise UsageError(f"{chosen} needs a model's name, not `{name}`.")
-    has_endpoint = isinstance(host.preferences.settings.files[0].given.get(chosen), dict)
-    if name != CLEAR and not has_endpoint:
-        resolve(host.preferences.settings, name)
-    key = f"{chosen}.model" if has_endpoint and name != CLEAR and "@" not in name else chosen
+    replaces = not has_endpoint or name == CLEAR or name.rpartition("@")[2] in PRESETS
+    if isinstance(own, dict) and own.keys() & {"api_key", "headers"}:
+        if replaces:
+            raise UsageError(f"That would drop the key of {chosen}. Change it in {host.preferences.settings.path}.")
+        if not own.keys() & {"provider", "base_url"} and (
+            provider := resolve(host.preferences.settings, chosen).provider
+        ):
+            host.preferences.save(f"{chosen}.provider", provider, "user")
+    if replaces and name != CLEAR:
+        name = _keeping_the_key_in_place(host, name)
+    key = chosen if replaces else f"{chosen}.model"
     host.preferences.save(key, None if name == CLEAR else name, "user")
     host.configure()
     return Outcome(f"{chosen} is now **{_model_of(host, chosen)}**.", {chosen: _model_of(host, chosen)})
@@ -96,14 +110,18 @@ async def set_key(host: Host, provider: str | None = None) -> Outcome:
     if not (key and key.isascii() and key.isprintable()):
         raise UsageError("That is empty, or holds characters that no key has. Nothing was changed.")
     source = endpoint.key_source if url == endpoint.address else ""
-    if source.endswith(f"` in {host.preferences.settings.path}"):
+    file = host.preferences.settings.files[0]
+    in_config = source.endswith(f"` in {file.source}") and "${ENV:" not in str(
+        file.given.get(re.split("[`.]", source)[1])
+    )
+    if in_config:
         host.preferences.save(source.split("`")[1], key, "user")  # a key in the config would outrank a stored one
     else:
         store_key(url, key)
     if url == endpoint.address:
         host.preferences.typed_keys[endpoint.base_url] = key
     host.configure()
-    outranked = source and not source.startswith(("`", "/"))
+    outranked = source and not in_config and not source.startswith(("/", "the "))
     return Outcome(
         f"Saved `{mask(key)}` for {url}." + (f" At the next start {source} outranks it." if outranked else "")
     )
@@ -116,19 +134,34 @@ def _model_of(host: Host, tier: str) -> str:
         return "not set"
 
 
-async def _models(host: Host) -> list[Option]:
-    """Those of the endpoint in use, and each other provider that has a key."""
-    client, settings = host.agent.model, host.preferences.settings
-    endpoint, names = client.endpoint, [client.endpoint.model]
-    with suppress(TillerError):
-        names += await client.list_models()
-    elsewhere = True
+def _saved_main(host: Host) -> Endpoint | None:
+    """What the user's config alone comes to."""
     with suppress(UsageError):
-        elsewhere = resolve(settings, endpoint.model).base_url != endpoint.base_url
-    suffix = f"@{endpoint.provider}" if elsewhere and endpoint.provider else ""
-    options = [
-        Option(name + suffix, name, endpoint.provider or "", name == endpoint.model) for name in dict.fromkeys(names)
-    ]
+        return resolve(load(host.preferences.settings.path))
+    return None
+
+
+def _keeping_the_key_in_place(host: Host, name: str) -> str:
+    """If only a model's name says whose key the config holds, another name must not hand it to someone else."""
+    settings = host.preferences.settings
+    wanted, saved, file = resolve(settings, name), _saved_main(host), settings.files[0].config
+    unbound = (file.api_key or file.headers) and not (file.provider or file.base_url or isinstance(file.main, Target))
+    if unbound and saved and saved.provider and wanted.provider != saved.provider:
+        host.preferences.save("provider", saved.provider, "user")
+        return f"{wanted.model}@{wanted.provider}" if wanted.provider else name
+    return name
+
+
+async def _models(host: Host, tier: str, current: str | None = None) -> list[Option]:
+    """Those of the tier's endpoint, which is where a plain name goes, and each other provider that has a key."""
+    settings, current, names = host.preferences.settings, current or host.agent.model.endpoint.model, []
+    endpoint = host.agent.model.endpoint
+    with suppress(TillerError):
+        with suppress(UsageError):  # if main is not set, the endpoint in use is the only one
+            endpoint = host.preferences.with_typed_key(resolve(settings, tier))
+        names = [endpoint.model]
+        names += await ModelClient(endpoint, settings, lambda blob: None, "").list_models()
+    options = [Option(name, name, endpoint.provider or "", name == current) for name in dict.fromkeys(names)]
     for provider, preset in PRESETS.items():
         if preset.model and provider != endpoint.provider and (preset.key() or stored_key(preset.url())[0]):
             options.append(Option(f"{preset.model}@{provider}", preset.model, provider))

@@ -1,5 +1,6 @@
 """An operation is a typed function. `/NAME words`, `/operation NAME JSON` and `tiller op` all call it."""
 
+import re
 from collections.abc import Awaitable, Callable
 from typing import Any, Protocol
 
@@ -59,16 +60,30 @@ class Operation:
         if words and not properties:
             raise UsageError(f"/{self.name} takes no arguments.")
         given = zip(properties, words.split(maxsplit=max(0, len(properties) - 1)), strict=False)
-        return {name: word.lower() if "enum" in properties[name] else word for name, word in given}
+        return {name: word.lower() if _choices(properties[name]) else _unquoted(word) for name, word in given}
 
     async def call(self, host: Host, arguments: dict[str, Any]) -> Outcome:
         try:
             checked = self.signature.validate(arguments)
         except ToolError as error:
-            choices = [", ".join(p["enum"]) for p in self.signature.schema["properties"].values() if "enum" in p]
-            usage = f"/{self.name} {self.suggestion.arguments}" + "".join(f" ({words})" for words in choices)
-            raise UsageError(f"{str(error).partition(' Its parameters')[0]} Use: {usage}") from None
+            properties = self.signature.schema["properties"]
+            wrong = re.search(r"at `\$\.(\w+)`", str(error))
+            problem = str(error).partition(" Its parameters")[0]
+            if wrong and wrong[1] in properties:
+                wanted = ", ".join(_choices(properties[wrong[1]])) or f"a {properties[wrong[1]].get('type', 'value')}"
+                problem = (
+                    f"{arguments[wrong[1]]!r} cannot be {wrong[1].upper()}. Give {wanted.replace('a int', 'an int')}."
+                )
+            raise UsageError(f"{problem} Use: /{self.name} {self.suggestion.arguments}") from None
         return await self.function(host, **checked)
+
+
+def _choices(schema: dict[str, Any]) -> list[str]:
+    return [value for option in schema.get("anyOf", [schema]) for value in option.get("enum", ())]
+
+
+def _unquoted(word: str) -> str:
+    return word[1:-1] if len(word) > 1 and word[0] == word[-1] and word[0] in "\"'" else word
 
 
 OPERATIONS: dict[str, Operation] = {}
@@ -104,8 +119,8 @@ async def fill(host: Host, title: str, *fields: Field) -> dict[str, str]:
 
 
 def require_idle(host: Host) -> None:
-    if host.busy:
-        raise UsageError("Tiller is working. Wait for the turn to end, or interrupt it first.")
+    if host.busy or host.agent.workspace.shell.is_waited_for:
+        raise UsageError("Tiller is working. Wait for that to end, or interrupt it first.")
 
 
 def table(header: tuple[str, ...], rows: list[tuple[object, ...]]) -> str:

@@ -3,7 +3,7 @@
 import time
 from itertools import islice
 
-from tiller.commands.registry import Host, operation, pick, require_idle, table
+from tiller.commands.registry import Host, Skipped, operation, pick, require_idle, table
 from tiller.journal import library
 from tiller.journal.entries import Cleared
 from tiller.protocol import describe, events
@@ -18,7 +18,7 @@ MAX_LISTED = 500
 @operation("new")
 async def new(host: Host) -> Outcome:
     """Start a new session."""
-    require_idle(host)
+    await _ready_to_leave(host)
     await host.switch(None)
     return Outcome(data={"session": host.agent.journal.session})
 
@@ -45,8 +45,8 @@ async def resume(host: Host, session: str | None = None) -> Outcome:
         if not options:
             return Outcome("There is no earlier session in this workspace.")
         session = await pick(host, "Resume a session", options)
-        require_idle(host)
     if session != host.agent.journal.session:
+        await _ready_to_leave(host)
         await host.switch(library.existing(session).session)
     return Outcome(data={"session": session})
 
@@ -77,6 +77,14 @@ async def export(host: Host, path: str | None = None) -> Outcome:
     with target.open("xb") as file:
         file.writelines(library.raw_lines(session) if target.suffix.lower() == ".jsonl" else texts)
     return Outcome(f"Exported to `{workspace.relative(target)}`.", {"path": workspace.relative(target)})
+
+
+async def _ready_to_leave(host: Host) -> None:
+    if (jobs := host.state().jobs) and not host.busy:
+        options = [Option("stay", "Stay here"), Option("leave", "End them and leave")]
+        if await pick(host, f"{jobs} background job(s) end with this session", options) == "stay":
+            raise Skipped
+    require_idle(host)
 
 
 def _ago(moment: float) -> str:

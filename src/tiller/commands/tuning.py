@@ -17,7 +17,7 @@ _CLEAR = "clear"
 @operation("thinking")
 async def set_thinking(host: Host, level: Thinking | None = None) -> Outcome:
     """Set how much the model thinks in this session, from off to xhigh."""
-    now = host.agent.model.endpoint.options.thinking_budget
+    now = 0 if host.state().effort == "none" else host.agent.model.endpoint.options.thinking_budget
     options = [
         Option(name, name, f"up to {budget:,} tokens" * bool(budget), budget == now) for name, budget in BUDGETS.items()
     ]
@@ -62,7 +62,8 @@ async def select_profile(host: Host, name: str | None = None) -> Outcome:
     if name == NO_PROFILE:
         host.configure(profile=name)
         return Outcome("No profile is selected.")
-    host.configure(profile=name, **dict.fromkeys(_settings_of(host, name)))
+    _settings_of(host, name)
+    host.configure(profile=name, model=None, thinking=None, reasoning_effort=None, thinking_budget=None, speed=None)
     return Outcome(f"Using the profile **{name}**.", name)
 
 

@@ -62,8 +62,11 @@ class _Wizard:
         other = Option(_OTHER, "other", "any compatible server", self._provider == _OTHER)
         provider = await self.pick("Where is your model served?", [*options, other])
         preset = PRESETS.get(provider, CUSTOM)
-        self._url, self._provider = self._url if provider == self._provider else preset.url(), provider
-        fields = [Field("key", "API key" + " (if it needs one)" * (preset.local or preset is CUSTOM), secret=True)]
+        if provider != self._provider:
+            self._url, self._key, self._provider = preset.url(), "", provider
+        fields = [
+            Field("key", "API key" + " (if it needs one)" * (preset.local or preset is CUSTOM), self._key, secret=True)
+        ]
         if preset.local or preset is CUSTOM or "${" in preset.base_url:
             fields.insert(0, Field("url", "Address, with its version", self._url))
         if not isinstance(filled := await self._ask(Form(f"Connect to {provider}", fields)), dict):
@@ -90,7 +93,11 @@ class _Wizard:
         save.create(self._path)
         if self._key:
             store_key(self._url, self._key)
-        stale = {name: None for name in ("model", "api_key", "protocol") if name in load(self._path).files[0].given}
+        stale = {
+            name: None
+            for name in ("model", "api_key", "protocol", "headers")
+            if name in load(self._path).files[0].given
+        }
         for name, value in (stale | self.values).items():
             save.set_value(self._path, name, value or "")
         self._emit(Notice(f"Saved in {self._path}."))

@@ -34,4 +34,9 @@ def with_thinking(given: dict[str, Any]) -> dict[str, Any]:
     """A level gives the effort and the budget, unless the same source sets those."""
     if (level := str(given.get("thinking"))) not in BUDGETS:
         return given
-    return {"reasoning_effort": "none" if level == "off" else level, "thinking_budget": BUDGETS[level]} | given
+    implied = (
+        {"reasoning_effort": "none"}
+        if level == "off"
+        else {"reasoning_effort": level, "thinking_budget": BUDGETS[level]}
+    )
+    return implied | given

@@ -146,6 +146,10 @@ class Shell:
             del self.jobs[ended]
         return command.job
 
+    @property
+    def is_waited_for(self) -> bool:
+        return any(command.job is None for command in self._live.values())
+
     def release_waiting(self) -> None:
         for command in self._live.values():
             command.released.set()

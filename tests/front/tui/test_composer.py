@@ -87,8 +87,11 @@ def test_an_images_path_attaches_it_unless_the_model_cannot_see(project, tui):
     tui().enter("What is my\\ shot.png?").see("attached my shot.png", "Done.")
     assert "data:image/png" in project.model.requests[0].text
     project.configure(vision=False)
-    terminal = tui().enter("'my shot.png'").see("cannot see images").has_draft("'my shot.png'")
-    assert len(project.model.requests) == 1 and terminal.press("ctrl+v").see("scripted cannot see images.")
+    terminal = tui().enter("@'my shot.png'").see("Remove the @").has_draft("@'my shot.png'").press("ctrl+u")
+    terminal.enter("Delete 'my shot.png'").see("Only its name", "Done.").press("ctrl+v").see(
+        "scripted cannot see images."
+    )
+    assert len(project.model.requests) == 2 and "data:image" not in project.model.requests[1].text
 
 
 @pytest.mark.skipif(not (shutil.which("Xvfb") and shutil.which("xclip")), reason="needs Xvfb and xclip")

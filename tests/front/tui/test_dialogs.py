@@ -83,7 +83,9 @@ def test_the_first_run_opens_a_wizard_whose_test_call_must_work(project, open_te
     terminal = open_terminal().see("Where is your model served?")
     for key in ("wrong-key", "right-key"):
         terminal.see("Where is").send("other").lose("anthropic").press("enter").see("Address").press("ctrl+u")
-        terminal.enter(project.model.url).enter(key).see("Which model?", "other-model").press("down", "enter")
+        terminal.enter(project.model.url).press("ctrl+u").enter(key).see("Which model?", "other-model").press(
+            "down", "enter"
+        )
         if key == "wrong-key":
             terminal.see("HTTP 401", "That did not work").press("enter")
             assert not (project.home / "config.json").exists()
@@ -96,3 +98,37 @@ def test_the_first_run_opens_a_wizard_whose_test_call_must_work(project, open_te
 def test_init_in_a_terminal_is_the_wizard_and_leaving_it_saves_nothing(project, open_terminal):
     terminal = open_terminal("init").see("Where is your model served?").press("ctrl+c")
     assert terminal.wait() == 2 and terminal.restored and not project.home.exists()
+
+
+def test_the_first_letter_of_a_word_allows_nothing(project, tui):
+    project.model.play(call("write_file", path="f", content="x"))
+    terminal = tui("--approval", "ask").enter("Go.").see("y allow once")
+    terminal.send("a").pump(0.05)
+    terminal.send("ctually").has_draft("actually").see("Press Tab")
+    assert not (project.root / "f").exists()
+
+
+def test_an_open_completion_keeps_its_keys_when_a_question_appears(project, tui):
+    project.write("readme.md", "")
+    question, gate = call("ask_user", question="Delete it?", choices=["Yes", "No"]), threading.Event()
+    question.gate = (1, gate)
+    project.model.play(question)
+    terminal = tui().enter("Go.").see("Working").send("see @rea").see("❯ readme.md")
+    gate.set()
+    terminal.see("Press Tab").press("tab").has_draft("see @readme.md").press("enter").has_draft(None)
+    assert len(project.model.requests) == 1 and terminal.see("Esc skip")
+
+
+def test_the_wizard_leaves_the_old_endpoints_headers_behind(project, open_terminal):
+    project.configure(base_url="http://127.0.0.1:1/v1", main="old", headers={"authorization": "old-secret"})
+    terminal = open_terminal("init").see("Where is").send("other").lose("anthropic").press("enter").see("Address")
+    assert terminal.enter(project.model.url).press("enter").see("Which model?").press("enter").wait() == 0
+    project.cli("run", "Hi.")
+    assert ["authorization" in request.headers for request in project.model.requests] == [False, False]
+
+
+def test_a_draft_left_for_the_history_is_kept_and_a_typed_key_is_not(project, tui):
+    terminal = tui().enter("/KEY made-up-key-0123456789-abc").see("Do not type").enter("first").see("Done.")
+    terminal.send("precious").press("up").has_draft("first").press("ctrl+d").wait()
+    history = next((project.home / "history").iterdir()).read_text()
+    assert "precious" in history and "made-up" not in history

@@ -34,6 +34,9 @@ class ApprovalPanel(Panel):
             return "Enter deny · Esc back"
         return f"y allow once · n deny · a always allow {visible(self._question.grant)}"
 
+    def allows(self, letter: str) -> bool:
+        return letter.lower() in ("y", "a") and not self._reason
+
     def handle(self, key: Key) -> bool:
         call, letter = self._question.call, key.text.lower() if key.name == "text" else ""
         if key.name in _SCROLLS or key.name in ("pageup", "pagedown"):

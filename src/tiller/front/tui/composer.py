@@ -35,11 +35,12 @@ class Recall:
     def take(self) -> str:
         """Empty the editor into the history. A draft that was left to browse comes back."""
         text = self._editor.value
-        if not re.match(r"\s*/key\s", text):  # a key that was typed there by mistake is not kept
-            self.history.add(text)
         self._editor.set("")
         if self._back:
             self._editor.text, self._editor.caret = self._drafts[0]
+        for typed in (self._editor.value, text):
+            if not re.match(r"\s*/key\s", typed, re.IGNORECASE):  # a key that was typed there by mistake is not kept
+                self.history.add(typed)
         self._back, self._drafts = 0, {}
         return text
 

@@ -64,10 +64,10 @@ class Controls:
                 self._mouse(key)
             elif key.name.startswith("wheel") and key.y < view.transcript_rows:
                 self._actions[key.name]()
+            elif not view.panels.has_keys and view.completer.handle(key):
+                typed = True
             elif view.panels.handle(key):
                 pass
-            elif not view.panels.current and view.completer.handle(key):
-                typed = True
             else:
                 typed = self._press(key)
         except TillerError as error:
@@ -91,8 +91,8 @@ class Controls:
     def _press(self, key: Key) -> bool:
         """Whether it was typing."""
         editor = self._editor
-        at_end = not editor.text or (editor.caret == len(editor.text) and self._previous != "ctrl+d")
-        if key.name == "ctrl+d" and at_end:
+        nothing_to_delete = editor.caret == len(editor.text) and self._previous != "ctrl+d"
+        if key.name == "ctrl+d" and (not editor.text or (nothing_to_delete and not self._session.busy)):
             self._leave()
         elif key.name == "ctrl+b" and self._has_command:
             self._session.send(commands.Background())

@@ -28,6 +28,10 @@ class Panel:
     def body(self, width: int, height: int) -> tuple[list[Line], Cursor]:
         raise NotImplementedError
 
+    def allows(self, letter: str) -> bool:
+        """Whether this one letter would let something run."""
+        return False
+
     def click(self, y: int) -> None:
         """`y` counts the body's rows."""
 

@@ -1,6 +1,8 @@
 """The open dialogs, and who gets the keys."""
 
+import asyncio
 import time
+from collections.abc import Callable
 
 from tiller.front.tui.dialogs import Cursor, Panel
 from tiller.front.tui.editor import Editor
@@ -8,13 +10,15 @@ from tiller.front.tui.keys import Key
 from tiller.front.tui.lines import Line
 
 ARMING_SECONDS = 0.3
+CONFIRM_SECONDS = 0.5  # a letter allows a call only if no other follows it this soon
 
 
 class Panels:
     """A dialog that the model opens takes no key while the user has a draft, nor in the instant after it appears."""
 
-    def __init__(self, draft: Editor) -> None:
-        self._draft = draft
+    def __init__(self, draft: Editor, draw: Callable[[], None]) -> None:
+        self._draft, self._draw = draft, draw
+        self._held: tuple[Key, asyncio.TimerHandle] | None = None
         self._open: dict[object, Panel] = {}
         self._armed_at = 0.0
         self._taken = False  # the user has moved to it from the draft
@@ -33,8 +37,9 @@ class Panels:
         return time.monotonic() >= self._armed_at
 
     def open(self, name: object, panel: Panel) -> None:
-        self._open[name] = panel
-        self._disarm()
+        before, self._open[name] = self.current, panel
+        if self.current is not before:
+            self._disarm()
 
     def close(self, name: object) -> None:
         if self._open.pop(name, None):
@@ -44,8 +49,15 @@ class Panels:
         self._open = {name: panel for name, panel in self._open.items() if not panel.unasked}
 
     def handle(self, key: Key) -> bool:
+        if self._held and key.name == "enter":
+            self._confirm()
+            return True
+        self._release()
         if (panel := self.current) is None:
             return False
+        if self.has_keys and key.name == "text" and panel.allows(key.text):
+            self._held = (key, asyncio.get_running_loop().call_later(CONFIRM_SECONDS, self._confirm))
+            return True
         if self.has_keys:
             if panel.handle(key):
                 return True
@@ -65,5 +77,20 @@ class Panels:
         waiting = "Your keys go to the draft. Press Tab to answer here." if self._draft.text else " "
         return panel.render(width, height, None if self.has_keys else waiting)
 
+    def _confirm(self) -> None:
+        if self._held and self.current:
+            (key, timer), self._held = self._held, None
+            timer.cancel()
+            self.current.handle(key)
+            self._draw()
+
+    def _release(self) -> None:
+        """The held letter was the start of a word, or its dialog is gone."""
+        if self._held:
+            (key, timer), self._held, self._taken = self._held, None, False
+            timer.cancel()
+            self._draft.handle(key)
+
     def _disarm(self) -> None:
+        self._release()
         self._armed_at, self._taken = time.monotonic() + ARMING_SECONDS, False

@@ -80,8 +80,10 @@ class Transcript:
     def flush(self) -> None:
         if self._deltas:
             self._end_thought()
+            text = "".join(self._deltas)
+            self.last_reply = self.last_reply + text if self._stream else text
             self._stream, count = self._stream or Stream(self.blocks), len(self.blocks)
-            self._stream.feed("".join(self._deltas))
+            self._stream.feed(text)
             self._live += self.blocks[count:]
             self._deltas, self.produced = [], True
 

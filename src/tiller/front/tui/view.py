@@ -28,7 +28,7 @@ KEYS = Path(__file__).with_name("keys.md")
 class View:
     def __init__(self, session: Session, screen: Screen, editor: Editor) -> None:
         self.session, self.screen, self.editor = session, screen, editor
-        self.panels = Panels(editor)
+        self.panels = Panels(editor, screen.draw)
         self.completer = Completer(editor, session, screen.draw)
         self.panel_top = self.transcript_rows = 0  # as last drawn
         self._flash = ("", 0.0)
@@ -82,7 +82,7 @@ class View:
         dialog, dialog_cursor = self.panels.render(width, room if room < 12 else room * 3 // 4)
         if dialog_cursor and self.panels.has_keys and not self.editor.text:  # one place to type at a time
             composer, room = [], height - len(status)
-        above = [] if dialog else self.completer.render(width, max(0, room - 1))
+        above = [] if self.panels.has_keys else self.completer.render(width, max(0, room - len(dialog) - 1))
         room -= len(dialog) + len(above)
         progress = self._progress(width, 0 if dialog else room // 3)[: max(0, room)]
         self.transcript_rows = room = max(0, room - len(progress))
