@@ -21,6 +21,7 @@ def home(tmp_path, monkeypatch):
     for name in list(os.environ):
         if name in KEY_VARIABLES or name.startswith(("TILLER_", "AWS_REGION")) or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
+    monkeypatch.setenv("PYTHON_KEYRING_BACKEND", "keyring.backends.fail.Keyring")
     monkeypatch.setenv("TILLER_HOME", str(tmp_path / "home"))
     return tmp_path / "home"
 

@@ -137,7 +137,7 @@ def small_disk(tmp_path):
 async def test_a_really_full_disk_under_the_journal(project, small_disk, monkeypatch):
     monkeypatch.setenv("TILLER_HOME", str(small_disk))
     project.model.play(shell(f"cat /dev/zero > {small_disk}/filler; seq 9000"))
-    async with project.open() as session:
+    async with project.open(sandbox="off") as session:
         failed = await session.run("Go.")
         (small_disk / "filler").unlink()
         resumed = await session.run()

@@ -159,7 +159,7 @@ def test_jobs_die_with_tiller_and_their_logs_are_capped(project, ending):
 async def test_a_deleted_working_directory_is_reported_and_nothing_runs_elsewhere(project, tmp_path):
     marker = tmp_path / "ran"
     results = await project.results(
-        shell('rm -rf "$PWD"'), shell(f"touch {marker}"), call("write_file", path="f", content="")
+        shell('rm -rf "$PWD"'), shell(f"touch {marker}"), call("write_file", path="f", content=""), sandbox="off"
     )
     assert all("no longer exists" in result for result in results[1:])
     assert not marker.exists() and not project.root.exists()
@@ -174,7 +174,7 @@ async def test_commands_work_again_after_one_kills_its_parent(project):
 
 
 async def test_commands_that_cannot_start_say_why(project):
-    too_long, nul = await project.results(shell("echo " + "x" * 3_000_000), shell("echo \0"), token_budget=10**7)
+    too_long, nul = await project.results(shell("echo " + "x" * 900_000), shell("echo \0"), token_budget=10**7)
     assert "write_file" in too_long and "NUL" in nul
 
 

@@ -70,8 +70,8 @@ class Executor:
             return ToolResult(str(invocation.error), failed=True)
         if invocation.effect is not Effect.READ and not invocation.tool.reports_writes:
             await self._agent.workspace.changes.before_command()
-        context = ToolContext(self._agent, invocation.key)
-        self._agent.record(CallBegan(invocation.key))
+        context = ToolContext(self._agent, invocation.key, invocation.outside)
+        self._agent.record(CallBegan(invocation.key, invocation.allowed_by, invocation.outside))
         try:
             return await invocation.tool.run(context, invocation.arguments)
         except asyncio.CancelledError:
@@ -90,5 +90,6 @@ class Executor:
         if invocation.tool and len(text) > invocation.tool.max_chars + _NOTES_CHARS:
             output = Output(self._agent.workspace.spill, f"{invocation.key}.result")
             output.write(text.encode())
+            output.write(b"")
             text = output.take()
         self._agent.record(CallEnded(invocation.key, text, result.failed, result.images, result.diff, result.seen))

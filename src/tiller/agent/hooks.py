@@ -31,6 +31,8 @@ class Invocation(Struct):
     arguments: Json = {}
     effect: Effect = Effect.READ
     error: ToolError | None = None
+    allowed_by: str = ""
+    outside: bool = False
 
 
 Send = Callable[[], Awaitable[Reply]]

@@ -1,57 +1,119 @@
-"""Decides whether a call that does more than read may run."""
+"""Carries out the policy's verdicts: asks the user where it must, and records each decision."""
 
 import asyncio
+import os
+import shlex
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
-from tiller.agent.agent import Agent
 from tiller.agent.hooks import Hook, Invocation, Run
-from tiller.agent.tool import Effect, ToolContext, ToolResult
+from tiller.agent.tool import ToolContext, ToolResult
 from tiller.journal.entries import Asked, Decided
-from tiller.protocol.errors import ToolError
+from tiller.protocol.errors import TillerError, ToolError
+from tiller.protocol.events import Answered, Notice
+
+if TYPE_CHECKING:
+    from tiller.agent.agent import Agent
+    from tiller.agent.policy import Verdict
 
 
 class Permissions(Hook):
     async def around_call(self, invocation: Invocation, run: Run) -> ToolResult:
-        try:
-            refusal = None if invocation.effect is Effect.READ else await self._refusal(invocation)
-        except ToolError as error:  # the preview shows that the call cannot work, so the user is spared the question
-            return ToolResult(str(error), failed=True)
-        return ToolResult(f"This call was refused and did not run: {refusal}", failed=True) if refusal else await run()
-
-    async def _refusal(self, invocation: Invocation) -> str | None:
-        agent, call = self.agent, invocation.key
-        if agent.approval == "deny":
-            return "the session is read-only (--approval deny). Say what you would change instead."
-        decisions = agent.views.turn.decisions  # one may have been made before the turn was parked
-        if call not in decisions:
-            if agent.approval == "auto" or _grant(invocation) in agent.views.session.grants:
-                return None
-            if not agent.interactive:
-                return "it needs approval, and a headless run has no one to ask. --approval auto would allow it."
-            await self._ask(invocation)
-        return None if decisions[call].allow else f"the user said no. {decisions[call].reason}".rstrip()
-
-    async def _ask(self, invocation: Invocation) -> None:
+        if invocation.tool is None:
+            return await run()
         agent, call, tool = self.agent, invocation.key, invocation.tool
-        diff = await tool.preview(ToolContext(agent, call), **invocation.arguments) if tool and tool.preview else ""
-        answered = agent.questions[call] = asyncio.get_running_loop().create_future()
+        agent.workspace.secrets.refresh()
+        verdict = await agent.policy.judge(invocation)
+        decision = agent.views.turn.decisions.get(call)  # one may have been made before the turn was parked
+        while verdict.action == "ask" and agent.interactive and not decision:
+            try:
+                diff = await tool.preview(ToolContext(agent, call), **invocation.arguments) if tool.preview else ""
+            except ToolError as error:  # the call cannot work, so the user is spared the question
+                return ToolResult(str(error), failed=True)
+            decision = await agent.approvals.ask(Asked(call, verdict.reason, verdict.rules, diff))
+            # A link may lead somewhere else by now, or the mode may have changed.
+            asked, verdict = verdict, await agent.policy.judge(invocation)
+            decision = None if decision.allow and verdict.action == "ask" and verdict != asked else decision
+        if verdict.action == "deny" or (verdict.action == "ask" and not decision):
+            agent.record(decision := Decided(call, False, refusal(verdict), by="policy"))
+        if decision and not decision.allow:
+            reason = decision.reason if decision.by == "policy" else f"the user said no. {decision.reason}".rstrip()
+            return ToolResult(f"This call was refused and did not run: {reason}", failed=True)
+        invocation.allowed_by, invocation.outside = "the user" if decision else verdict.reason, verdict.outside
+        return await run()
+
+
+def refusal(verdict: "Verdict") -> str:
+    if verdict.action == "deny":
+        return f"{verdict.reason}."
+    flags = " ".join(f"--allow {shlex.quote(rule)}" for rule in verdict.rules)
+    if verdict.reason.startswith(("no rule allows", "the approval mode")):
+        flags = f"{flags} or --approval auto".removeprefix(" or ")
+    if verdict.reason.startswith("there is no sandbox"):
+        flags = f"{flags} or --sandbox off".removeprefix(" or ")
+    way = f"The user can allow it with {flags}." if flags else "No --allow rule fits it; try a plainer way."
+    return f"it needs approval ({verdict.reason}), and a headless run has no one to ask. {way}"
+
+
+class Approvals:
+    """The questions that wait for the user, about calls and about connections."""
+
+    def __init__(self, agent: "Agent") -> None:
+        self.save_rules: Callable[[list[str]], None] | None = None
+        self.refused: dict[str, str] = {}  # by place: why. It holds until the next command starts
+        self._agent = agent
+        self._waiting: dict[str, tuple[Asked, asyncio.Future[Decided]]] = {}
+        self._one_at_a_time = asyncio.Lock()  # an install opens many connections, and one answer serves them all
+        self._recorded: set[str] = set()
+
+    async def ask(self, question: Asked) -> Decided:
+        answered: asyncio.Future[Decided] = asyncio.get_running_loop().create_future()
+        self._waiting[question.call] = (question, answered)
         try:
-            agent.record(Asked(call, _grant(invocation), diff))
-            await answered
+            self._agent.record(question)
+            return await answered
+        except asyncio.CancelledError:
+            self._agent.emit(Answered(question.call, False))
+            raise
         finally:
-            del agent.questions[call]
+            del self._waiting[question.call]
 
+    def answer(self, decision: Decided) -> None:
+        """A late or second answer is ignored: another front end may have been quicker."""
+        question, answered = self._waiting.get(decision.call, (None, None))
+        if question and answered and not answered.done():
+            self._agent.record(decision)
+            answered.set_result(decision)
+            if decision.allow and decision.always and question.rules and self.save_rules:
+                try:
+                    self.save_rules(question.rules)
+                except TillerError as error:
+                    self._agent.emit(Notice(f"The rule holds for this session only. {error}", "warning"))
 
-def answer(agent: Agent, decision: Decided) -> None:
-    """A late or second answer is ignored: another front end may have been quicker."""
-    answered = agent.questions.get(decision.call)
-    if answered and not answered.done():
-        agent.record(decision)
-        answered.set_result(None)
+    def drop_connections(self) -> None:
+        """No command is left to make them."""
+        for question, _ in list(self._waiting.values()):
+            if question.target:
+                self.answer(Decided(question.call, False, "its command has ended", by="policy"))
 
-
-def _grant(invocation: Invocation) -> str:
-    """What "always" allows for the rest of the session."""
-    tool = invocation.tool
-    if tool and tool.reports_writes:
-        return "file edits"
-    return f"`{invocation.arguments['command']}`" if "command" in invocation.arguments else tool.name if tool else ""
+    async def permit_connection(self, target: str) -> bool:
+        agent = self._agent
+        try:
+            if (verdict := agent.policy.network(target)).action == "ask" and agent.interactive:
+                async with self._one_at_a_time:
+                    verdict, key = agent.policy.network(target), f"network-{os.urandom(4).hex()}"
+                    if verdict.action == "ask" and target not in self.refused and agent.workspace.shell.is_in_use:
+                        decision = await self.ask(Asked(key, verdict.reason, verdict.rules, target=target))
+                        if decision.allow:
+                            return True
+                        self.refused[target] = f"the user said no. {decision.reason}".rstrip()
+            allowed = verdict.action == "allow"
+            if not allowed and target not in self.refused:
+                self.refused[target] = refusal(verdict)
+                agent.record(Decided(target, False, self.refused[target], by="policy"))
+            elif allowed and target not in self._recorded:
+                self._recorded.add(target)
+                agent.record(Decided(target, True, verdict.reason, by="policy"))
+        except TillerError:  # a decision that cannot be recorded allows nothing
+            return False
+        return allowed

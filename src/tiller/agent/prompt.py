@@ -10,12 +10,14 @@ from tiller.protocol.text import clip, well_formed
 from tiller.protocol.values import Approval
 from tiller.settings.home import home
 from tiller.workspace.text import encoding_of, with_plain_newlines
+from tiller.workspace.workspace import Workspace
 
 MAX_INSTRUCTION_CHARS = 100_000
 _RULES = Path(__file__).with_name("system.md").read_text("utf-8")
 _NAMES = ("agents.md", "claude.md")
 _MODES = {
-    "auto": "calls run without asking",
+    "auto": "work in the project runs without asking",
+    "plan": "plan mode: explore read-only, change nothing, and answer with a numbered plan for the user to approve",
     "ask": "the user must approve writes and commands",
     "deny": "read-only; writes are refused",
 }
@@ -26,9 +28,9 @@ def system_prompt(root: Path, facts: dict[str, str]) -> str:
     return f"{_RULES}\nWorking directory (give paths relative to it): {well_formed(str(root))}\n{facts_text(facts)}"
 
 
-def briefing(root: Path, approval: Approval, known: dict[str, str]) -> Briefed | None:
+def briefing(workspace: Workspace, approval: Approval, known: dict[str, str]) -> Briefed | None:
     """The facts that the model does not know yet."""
-    system = os.uname()
+    root, system = workspace.root, os.uname()
     repository = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), None)
     facts = {
         "Platform": f"{system.sysname} {system.machine}",
@@ -36,11 +38,13 @@ def briefing(root: Path, approval: Approval, known: dict[str, str]) -> Briefed |
         "Git": _branch(repository) if repository else "not a repository",
         "Approval": _MODES[approval],
     }
+    if workspace.shell.choice != "off":
+        facts["Sandbox"] = "commands can write only in the project and $TMPDIR; a connection elsewhere asks the user"
     folders = [folder for folder in (root, *root.parents) if folder.is_relative_to(repository or root)]
     for folder in dict.fromkeys([home(), *reversed(folders), root / ".tiller"]):
         if found := _instructions(folder):
             name = f"the user's {found[0].name}" if folder == home() else os.path.relpath(found[0], root)
-            facts[f"Instructions from {name}"] = found[1]
+            facts[f"Instructions from {name}"] = workspace.secrets.mask(found[1])
     news = {name: value for name, value in (dict.fromkeys(known, _GONE) | facts).items() if known.get(name) != value}
     return Briefed(news) if news else None
 

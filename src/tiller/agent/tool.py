@@ -5,7 +5,7 @@ import inspect
 import re
 from collections.abc import Awaitable, Callable
 from enum import Enum
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import msgspec
 from msgspec import Struct
@@ -41,17 +41,19 @@ class ToolResult(Struct):
 class ToolContext:
     """What a tool gets if its first parameter has this type."""
 
-    def __init__(self, agent: "Agent", call: str) -> None:
+    def __init__(self, agent: "Agent", call: str, outside: bool = False) -> None:
         self.agent = agent
         self.workspace = agent.workspace
         self.call = call
+        self.outside = outside  # the call may run outside the sandbox
         self.partial = ""  # what the model is told if the call is cancelled
 
 
 class Tool:
     """An undeclared tool is reached through `use_tool`. One that `reports_writes` makes them all through the
     workspace, which spares a scan for changes. `only_reads` picks out the harmless calls of a tool that can write.
-    `preview` takes the same arguments, and gives the diff that the user is asked about.
+    `preview` takes the same arguments, and gives the diff that the user is asked about. `subject` names the
+    argument that rules judge.
     """
 
     def __init__(
@@ -62,12 +64,14 @@ class Tool:
         declared: bool = True,
         overlaps: bool = True,
         reports_writes: bool = False,
+        subject: Literal["path", "command", "job"] | None = None,
         max_chars: int = MAX_CHARS,
         only_reads: Callable[[Json], bool] | None = None,
         preview: Callable[..., Awaitable[str]] | None = None,
     ) -> None:
         self.function, self.effect, self.declared, self.overlaps = function, effect, declared, overlaps
         self.reports_writes, self.max_chars, self._only_reads = reports_writes, max_chars, only_reads
+        self.subject = subject
         self.name: str = getattr(function, "__name__", repr(function))
         self.description = " ".join((function.__doc__ or self.name).split())
         self.signature, self.preview = Signature(function, self.name, ToolContext), preview

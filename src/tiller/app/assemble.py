@@ -1,6 +1,7 @@
 """Builds an agent from the settings."""
 
 import os
+import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from tiller.agent.agent import Agent
 from tiller.agent.guards import CostLimit, RepeatedFailure, StepLimit, UnfinishedReply
 from tiller.agent.hooks import Hook
 from tiller.agent.permissions import Permissions
+from tiller.agent.planning import PlanApproval
 from tiller.agent.recovery import Recovery
 from tiller.agent.tool import Effect, Tool
 from tiller.agent.toolbox import Toolbox
@@ -22,13 +24,25 @@ from tiller.models.presets import KEY_VARIABLES
 from tiller.models.wire import Emit
 from tiller.protocol.errors import UsageError
 from tiller.protocol.events import Notice
+from tiller.settings.load import Settings, expand
+from tiller.settings.schema import Target
 from tiller.tools.builtin import TOOLS
 from tiller.tools.commands import describe_job
 from tiller.tools.session import ask_user
-from tiller.workspace.shell import Command
+from tiller.workspace.command import Command
+from tiller.workspace.sandbox.bounds import Bounds
+from tiller.workspace.shell import Shell
 from tiller.workspace.workspace import Workspace
 
-HOOKS: tuple[type[Hook], ...] = (StepLimit, CostLimit, RepeatedFailure, UnfinishedReply, Permissions, Recovery)
+HOOKS: tuple[type[Hook], ...] = (
+    StepLimit,
+    CostLimit,
+    RepeatedFailure,
+    UnfinishedReply,
+    PlanApproval,
+    Permissions,
+    Recovery,
+)
 
 
 def workspace_root(path: str | os.PathLike[str]) -> Path:
@@ -46,6 +60,33 @@ def connect(preferences: Preferences, store: FileStore) -> ModelClient:
     return ModelClient(endpoint, preferences.settings, store.get_blob, cache_key=store.session[:64])
 
 
+def bounds_for(settings: Settings, root: Path, store: FileStore) -> Bounds:
+    for folder in settings.config.add_dirs:
+        if not (root / os.path.expanduser(folder)).is_dir():
+            raise UsageError(f"Cannot add {folder}: it is not a folder.")
+    return Bounds(root, store.folder / "output", settings.config.add_dirs, settings.path)
+
+
+def workspace_for(settings: Settings, root: Path, store: FileStore, key: str) -> Workspace:
+    config, spill = settings.config, store.folder / "output"
+    named = {name for layer in settings.layers for name in re.findall(r"\$\{ENV:(\w+)\}", str(layer.given))}
+    holding_the_key = {name for name, value in os.environ.items() if len(value) >= 8 and value == key}
+    hidden = (KEY_VARIABLES | named | holding_the_key) - {*config.pass_env, "HOME", "USER", "PATH"}
+    workspace = Workspace(root, spill, Shell(bounds_for(settings, root, store), config.sandbox, spill, hidden))
+    tiers = [tier for tier in (config.main, config.lite, config.advanced) if isinstance(tier, Target)]
+    for known in (key, *(expand(target.api_key or "") for target in (config, *tiers))):
+        workspace.secrets.add(known)
+    return workspace
+
+
+def check_rules(settings: Settings) -> None:
+    rules = settings.config.permissions
+    for text in (*rules.allow, *rules.ask, *rules.deny):
+        from tiller.agent.rules import rule_for
+
+        rule_for(text)
+
+
 def assemble(
     preferences: Preferences,
     root: Path,
@@ -58,6 +99,8 @@ def assemble(
     # A function that does not say what it does may do anything.
     own_tools = [tool if isinstance(tool, Tool) else Tool(tool, Effect.WRITE) for tool in tools]
     toolbox = Toolbox([*TOOLS, *[ask_user] * interactive, *own_tools], preferences.settings.config.declare_all_tools)
+    check_rules(preferences.settings)
+    bounds_for(preferences.settings, root, store)
     journal, views = Journal(store, store.session), Views()
     try:
         if is_stored := store.path.exists():
@@ -75,8 +118,7 @@ def assemble(
     except BaseException:
         store.release()
         raise
-    holding_the_key = {name for name, value in os.environ.items() if len(value) >= 8 and value == model.endpoint.key}
-    workspace = Workspace(root, store.folder / "output", KEY_VARIABLES | holding_the_key)
+    workspace = workspace_for(preferences.settings, root, store, model.endpoint.key)
     agent = Agent(preferences.settings.config, model, workspace, journal, views, toolbox, emit, interactive)
 
     def announce(job: Command) -> None:

@@ -26,6 +26,8 @@ def message_for(agent: Agent, submit: Submit) -> Said:
         raise UsageError("The prompt is empty. Say what to do.")
     if len(submit.text) > MAX_PROMPT_CHARS:
         raise UsageError("The prompt has over 10 million characters. Save it to a file, and name that.")
+    if submit.mentions:
+        agent.workspace.secrets.refresh()
     pictures = [_image(agent, agent.workspace.resolve(path)) for path in submit.images]
     context, seen, attached = [submit.context] if submit.context else [], list[Seen](), []
     for path, asked_for in _mentioned(agent, submit.text).items() if submit.mentions else ():
@@ -46,6 +48,10 @@ def message_for(agent: Agent, submit: Submit) -> Said:
             if asked_for:
                 raise UsageError(f"{problem} Remove the @ to send only its name.") from None
             agent.emit(Notice(f"{problem} Only its name is sent.", "warning"))
+    if agent.workspace.secrets.mask(submit.text) != submit.text:
+        agent.emit(
+            Notice("A secret in your message is masked. The model can use one from a file or a variable.", "warning")
+        )
     return Said(well_formed(submit.text), "user", tuple(pictures), well_formed("\n\n".join(context)), attached, seen)
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
@@ -13,7 +14,8 @@ MAX_READ_BYTES = 4 << 20
 
 
 class PromptHistory:
-    def __init__(self, workspace: Path) -> None:
+    def __init__(self, workspace: Path, masked: Callable[[str], str]) -> None:
+        self._masked = masked
         self._path = home() / "history" / f"{sha256(bytes(workspace)).hexdigest()[:32]}.jsonl"
         self.entries: list[str] = []  # oldest first
         with suppress(OSError), self._path.open("rb") as file:
@@ -29,4 +31,6 @@ class PromptHistory:
         with suppress(OSError):  # the session's journal reports a full disk
             make_private(self._path.parent)
             with open(os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), "wb", buffering=0) as file:
-                file.write(f"\n{json.dumps(text)}".encode())  # one write, so that two terminals cannot interleave
+                file.write(
+                    f"\n{json.dumps(self._masked(text))}".encode()
+                )  # one write, so that two terminals cannot interleave

@@ -7,14 +7,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from tiller.agent import permissions
-from tiller.agent.prompt import briefing
 from tiller.agent.tool import Tool, ToolContext, ToolResult
-from tiller.app.assemble import assemble, connect
+from tiller.app.assemble import assemble, bounds_for, check_rules, connect
 from tiller.app.prompts import message_for
 from tiller.app.turn import RunningTurn
 from tiller.commands.preferences import Preferences
-from tiller.journal.entries import Briefed, Configured, Decided, UserRan
+from tiller.journal.entries import Configured, Decided, UserRan
 from tiller.journal.store import FileStore, StoreError, new_id
 from tiller.models.endpoint import resolve
 from tiller.models.wire import Emit
@@ -22,7 +20,7 @@ from tiller.protocol import commands, events
 from tiller.protocol.errors import ToolError, UsageError
 from tiller.protocol.text import well_formed
 from tiller.protocol.values import Outcome, Result, State
-from tiller.settings.load import check
+from tiller.settings.load import Settings, check
 from tiller.tools.commands import execute_command
 
 
@@ -44,6 +42,7 @@ class Runtime:
         self._user_commands: set[asyncio.Task[None]] = set()
         self.store = FileStore(session)
         self.agent = assemble(preferences, root, self.store, tools, emit, interactive)
+        self.agent.approvals.save_rules = self._save_rules
 
     @property
     def busy(self) -> bool:
@@ -59,6 +58,7 @@ class Runtime:
             speed=endpoint.options.speed or "normal",
             profile=None if config.profile == "clear" else config.profile,
             approval=agent.approval,
+            sandbox=agent.workspace.shell.why_unconfined,
             vision=endpoint.can_see,
             context_tokens=agent.views.conversation.tokens,
             window=agent.model.catalogue.window,
@@ -92,7 +92,7 @@ class Runtime:
                     agent.inbox.remove(message)
                     self._emit(events.Withdrawn(message.text))
             case commands.Answer():
-                permissions.answer(agent, Decided(command.call, command.allow, command.reason, command.always))
+                agent.approvals.answer(Decided(command.call, command.allow, command.reason, command.always))
             case commands.Respond():
                 agent.dialogs.respond(command.id, command.response)
             case commands.Invoke():
@@ -104,10 +104,7 @@ class Runtime:
             case commands.SetModel():
                 self.configure(model=command.model)
             case commands.SetApproval():
-                agent.approval = check({"approval": command.mode}, "the command").config.approval
-                agent.inbox.remove(*(entry for entry in agent.inbox.waiting if isinstance(entry, Briefed)))
-                if self.busy and (news := briefing(self._root, agent.approval, agent.views.conversation.facts)):
-                    agent.inbox.waiting.append(news)
+                agent.set_approval(check({"approval": command.mode}, "the command").config.approval)
 
     async def invoke(self, name: str, arguments: dict[str, Any] | str) -> Outcome:
         from tiller.commands import dispatch
@@ -118,13 +115,15 @@ class Runtime:
         preferences, before = self.preferences, self.preferences.live
         preferences.change(values)
         try:
+            check_rules(preferences.settings)
             endpoint = preferences.with_typed_key(resolve(preferences.settings))
         except UsageError:
             preferences.change(before, fresh=True)
             raise
         if endpoint != self.agent.model.endpoint:
             self.agent.model = connect(preferences, self.store)
-        self.agent.config = preferences.settings.config
+            self.agent.workspace.secrets.add(endpoint.key)
+        self._adopt(preferences.settings)
         if news := {
             name: value for name, value in values.items() if value != self.agent.views.session.values.get(name)
         }:
@@ -138,6 +137,7 @@ class Runtime:
             self.preferences.change(live, fresh=True)
             raise
         agent.approval, agent.dialogs = self.agent.approval, self.agent.dialogs
+        agent.approvals.save_rules = self._save_rules
         await self._leave()
         self.agent, self.store, self.turn = agent, store, None
         self._emit(events.Switched(store.session))
@@ -167,6 +167,19 @@ class Runtime:
         finally:
             self.store.release()
 
+    def _adopt(self, settings: Settings) -> None:
+        agent, before, now = self.agent, self.agent.config, settings.config
+        if (now.sandbox, now.add_dirs) != (before.sandbox, before.add_dirs):
+            agent.workspace.shell.reconfigure(bounds_for(settings, self._root, self.store), now.sandbox)
+        agent.config = now
+        if now.approval != before.approval:
+            agent.set_approval(now.approval)
+        agent.workspace.shell.accept_protected_files()  # a command may just have saved a setting
+
+    def _save_rules(self, rules: list[str]) -> None:
+        self.preferences.save_rules("allow", rules)
+        self.configure()
+
     def _begin(self, resumed: bool) -> None:
         if not self.busy:
             self.turn = RunningTurn(self.agent, self.store, resumed)
@@ -190,9 +203,9 @@ class Runtime:
         self._emit(events.Reported(name, await self.invoke(name, words)))
 
     async def _run_for_user(self, command: str) -> None:
-        """The user's own command needs no approval. The model reads its output with the next message."""
+        """The user's own command runs unasked and unconfined. The model reads it with the next message."""
         agent, arguments = self.agent, {"command": well_formed(command)}
-        context = ToolContext(agent, f"user-{os.urandom(4).hex()}")
+        context = ToolContext(agent, f"user-{os.urandom(4).hex()}", outside=True)
         self._emit(events.ToolStarted(context.call, "shell", arguments))
         try:
             result = await execute_command.run(context, arguments)

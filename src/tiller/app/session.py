@@ -53,6 +53,8 @@ class Session:
         self._state: State | None = None
         self._runtime = runtime = Runtime(self.workspace, session, preferences, list(tools), self._emit, interactive)
         self._notices = [Notice(warning, "warning") for warning in preferences.settings.warnings]
+        for path, _ in () if interactive else preferences.settings.untrusted:
+            self._notices.append(Notice(f"{path} is not trusted, so it has no effect. --trust accepts it.", "warning"))
         if pointer := pointer_notice(preferences.settings):
             self._notices.append(Notice(pointer))
         self._strayed_from = None  # the folder that the session last ran in, if the caller may not know of it
@@ -84,6 +86,15 @@ class Session:
     @property
     def config(self) -> Config:
         return self._runtime.preferences.settings.config
+
+    @property
+    def awaits_trust(self) -> bool:
+        """The project has settings that the operation `trust` would ask about."""
+        return bool(self._runtime.preferences.settings.untrusted)
+
+    def masked(self, text: str) -> str:
+        """For whatever a client writes to the disk."""
+        return self._runtime.agent.workspace.secrets.mask(text)
 
     def state(self) -> State:
         return self._runtime.state()

@@ -61,7 +61,9 @@ def effective(file: str | None, flags: dict[str, Any]) -> tuple[dict[str, Any], 
             "protocol": endpoint.protocol,
             "key": f"{mask(endpoint.key)} from {endpoint.key_source}" if endpoint.key else None,
         }
-    return {"file": str(settings.path), **shown}, settings.warnings
+    return {"file": str(settings.path), **shown}, settings.warnings + [
+        f"{path} is not trusted, so it has no effect." for path, _ in settings.untrusted
+    ]
 
 
 async def wizard(file: str | None, ask: "Ask", emit: Callable[[Event], None]) -> bool:

@@ -5,7 +5,6 @@ from contextlib import suppress
 
 from tiller.agent.agent import Agent
 from tiller.agent.loop import run_turn
-from tiller.agent.prompt import briefing
 from tiller.app.assemble import HOOKS
 from tiller.journal.entries import Retracted, Said, TurnBegan, TurnFinished
 from tiller.journal.store import FileStore, StoreError
@@ -35,7 +34,7 @@ class RunningTurn:
         self._store.set_workspace(agent.workspace.root)
         agent.record(TurnBegan(agent.model.endpoint.model, agent.approval, resumed))
         self._began = True
-        if news := briefing(agent.workspace.root, agent.approval, agent.views.conversation.facts):
+        if news := agent.news():
             agent.record(news)
         if resumed and was_forced:
             agent.record(Said("The user lets you go on with the task, and you may call tools again.", "tiller"))

@@ -3,14 +3,14 @@
 from typing import Any
 
 from tiller.agent.skills import skills_for
-from tiller.commands import general, jobs, models, sessions, tuning
+from tiller.commands import general, jobs, models, safety, sessions, tuning
 from tiller.commands.registry import OPERATIONS, Host, Skipped, named
 from tiller.protocol.commands import Submit
 from tiller.protocol.errors import TillerError, ToolError, UsageError
 from tiller.protocol.text import did_you_mean
 from tiller.protocol.values import Outcome, Suggestion
 
-_REGISTERED_BY = (general, sessions, models, tuning, jobs)
+_REGISTERED_BY = (general, sessions, models, tuning, safety, jobs)
 
 
 async def invoke(host: Host, name: str, arguments: dict[str, Any] | str) -> Outcome:

@@ -35,6 +35,7 @@ async def status(host: Host) -> Outcome:
         ("Key", f"`{mask(endpoint.key)}` from {endpoint.key_source}" if endpoint.key else "none"),
         ("Profile", state.profile or "none"),
         ("Approval", state.approval),
+        ("Sandbox", state.sandbox or "on"),
         ("Context", f"{state.context_tokens:,} of {state.window:,} tokens"),
         ("Tokens", f"{usage.input_tokens:,} in ({usage.cached_tokens:,} cached), {usage.output_tokens:,} out"),
         (

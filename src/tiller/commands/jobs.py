@@ -7,7 +7,7 @@ from tiller.protocol.errors import UsageError
 from tiller.protocol.text import one_line
 from tiller.protocol.values import Outcome
 from tiller.tools.commands import describe_job
-from tiller.workspace.shell import Command
+from tiller.workspace.command import Command
 
 
 @operation("jobs")

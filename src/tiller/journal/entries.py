@@ -78,8 +78,10 @@ class Asked(_Entry, tag="asked"):
     """`call` is the id of the reply's entry, a dot, and the call's position in that reply."""
 
     call: str
-    grant: str = ""
+    reason: str = ""
+    rules: list[str] = []
     diff: str = ""
+    target: str = ""  # set for a question about a connection, whose `call` is then a name of its own
 
 
 class Decided(_Entry, tag="decided"):
@@ -87,10 +89,13 @@ class Decided(_Entry, tag="decided"):
     allow: bool
     reason: str = ""
     always: bool = False
+    by: Literal["user", "policy"] = "user"
 
 
 class CallBegan(_Entry, tag="call_began"):
     call: str
+    allowed_by: str = ""
+    outside: bool = False  # of the sandbox
 
 
 class Seen(Struct, frozen=True):

@@ -21,6 +21,8 @@ def event_for(entry: Entry, turn: Turn, session: str) -> Event | None:
     """`turn` has the entry applied already."""
     seq = entry.id
     match entry:
+        case entries.Asked() if entry.target:
+            return events.Question(entry.call, "network", {"target": entry.target}, entry.reason, entry.rules, seq=seq)
         case entries.CallBegan() | entries.CallEnded() | entries.Asked():
             if (call := turn.calls.get(entry.call)) is None:
                 return None
@@ -28,7 +30,7 @@ def event_for(entry: Entry, turn: Turn, session: str) -> Event | None:
             if isinstance(entry, entries.CallEnded):
                 return events.ToolFinished(*about, entry.text, entry.failed, entry.diff, seq=seq)
             if isinstance(entry, entries.Asked):
-                return events.Question(*about, entry.grant, entry.diff, seq=seq)
+                return events.Question(*about, entry.reason, entry.rules, entry.diff, seq=seq)
             return events.ToolStarted(*about, seq=seq)
         case entries.UserRan():
             return events.ToolFinished(

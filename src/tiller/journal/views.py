@@ -62,7 +62,7 @@ class Turn:
                 self.prompts.append(entry.text)
             case Cleared():
                 self.status, self.pending = "done", {}
-            case Decided():
+            case Decided(by="user"):
                 self.decisions[entry.call] = entry
             case TurnBegan():
                 if not entry.resumed or self.status is not None:
@@ -129,11 +129,11 @@ class Totals:
     def __init__(self) -> None:
         self.used = False  # it holds more than settings
         self.values: dict[str, Any] = {}
-        self.grants: set[str] = set()
+        self.grants: list[str] = []  # rules that the user has allowed
         self.usage = Usage()
         self.cost_usd = 0.0
         self.priced = True
-        self._asked: dict[str, str] = {}
+        self._asked: dict[str, Asked] = {}
 
     def apply(self, entry: Entry) -> None:
         self.used |= not isinstance(entry, Configured | Cleared)
@@ -145,9 +145,12 @@ class Totals:
             case Configured():
                 self.values = {name: value for name, value in (self.values | entry.values).items() if value is not None}
             case Asked():
-                self._asked[entry.call] = entry.grant
-            case Decided() if (grant := self._asked.pop(entry.call, "")) and entry.allow and entry.always:
-                self.grants.add(grant)
+                self._asked[entry.call] = entry
+            # A place that was allowed once stays so for the session, since one command makes many connections.
+            case Decided() if (
+                (asked := self._asked.pop(entry.call, None)) and entry.allow and (entry.always or asked.target)
+            ):
+                self.grants += asked.rules
 
 
 class Views:

@@ -30,6 +30,7 @@ class Field(Struct, frozen=True, omit_defaults=True):
     label: str
     value: str = ""
     secret: bool = False
+    lines: int = 1
 
 
 class Form(Struct, frozen=True, tag="form"):

@@ -62,12 +62,16 @@ class Replied(Event, tag="replied"):
 
 
 class Question(Event, tag="question"):
-    """A call waits for approval. Send `Answer`. `grant` is what "always" would allow."""
+    """A call waits for approval. Send `Answer`. "Always" would save `rules`.
+
+    A connection that a command tries is asked about as a call named `network`, with a `target`.
+    """
 
     call: str
     name: str
     arguments: dict[str, Any]
-    grant: str = ""
+    reason: str = ""
+    rules: list[str] = []
     diff: str = ""
 
 

@@ -15,6 +15,13 @@ def inert(text: str) -> str:
     return re.sub(_CONTROLS, "", text)
 
 
+def visible(text: str) -> str:
+    """For what the user approves: nothing is hidden, so controls are spelled out."""
+    return "".join(
+        c if c.isprintable() or c in "\n\t" else c.encode("unicode_escape").decode() for c in text.replace("\r\n", "\n")
+    )
+
+
 def clip(text: str, limit: int) -> str:
     """Keep the head and the tail of a long text."""
     if len(text) <= limit:

@@ -6,7 +6,7 @@ from msgspec import Meta, Struct
 
 from tiller.protocol.errors import EXIT_CODES, Status
 
-Approval = Literal["auto", "ask", "deny"]
+Approval = Literal["auto", "ask", "plan", "deny"]
 Origin = Literal["user", "tiller", "job"]
 
 
@@ -73,6 +73,7 @@ class State(Struct, frozen=True):
     speed: str
     profile: str | None
     approval: Approval
+    sandbox: str  # empty while commands are confined; otherwise why they are not
     vision: bool
     context_tokens: int
     window: int

@@ -19,6 +19,7 @@ from tiller.settings.schema import TIERS, Config, Target
 MAX_FILE_BYTES = 1 << 20
 ENVIRONMENT = {"TILLER_API_KEY": "api_key", "TILLER_BASE_URL": "base_url", "TILLER_MODEL": "model"}
 _CHOICES = (
+    "sandbox",
     "color_scheme",
     "banner",
     "notify",
@@ -30,7 +31,8 @@ _CHOICES = (
     "speed",
     "log_level",
 )
-_TABLES = ("ui", "profiles")  # layers add to these; anything else they replace
+_TABLES = ("ui", "profiles", "permissions", "add_dirs", "pass_env")  # layers add to these, and replace the rest
+_USER_ONLY = ("proxy", "ca_file", "pass_env", "trust")
 
 
 class Layer(Struct, frozen=True, eq=False):
@@ -49,6 +51,7 @@ class Settings(Struct, frozen=True):
     live: Layer
     config: Config
     warnings: list[str]
+    untrusted: list[tuple[Path, str]]  # the project's files that have no effect, and their text
     launch: "Settings | None" = None  # as the user alone set them at the start, if that differs
 
     @property
@@ -79,29 +82,40 @@ def load(
     given = check(dict(flags or {}), "the arguments")
     if unknown := unknown_settings(given.given):
         raise UsageError(unknown[0])
-    files, warnings = [check(parse(read(path), path), str(path))], []
+    files, warnings, untrusted = [check(parse(read(path), path), str(path))], [], []
     for file in filter(Path.is_file, project_files(root) if root else ()):
         from tiller.settings.trust import is_trusted
 
-        if is_trusted(file, text := read(file)):
-            files.append(check(parse(text, file), str(file)))
-        else:
-            warnings.append(f"{file} is not trusted, so it has no effect.")
+        text = read(file)
+        if given.config.trust or is_trusted(file, text):
+            values = parse(text, file)
+            for name in [name for name in values if name in _USER_ONLY or "${ENV:" in str(values[name])]:
+                warnings.append(f"{file}: `{name}` could send a key elsewhere, so a project cannot set it like this.")
+                del values[name]
+            files.append(check(values, str(file)))
+        elif text.strip(" \t\r\n{}\ufeff"):
+            untrusted.append((file, text))
     warnings += [f"{layer.source}: {warning}" for layer in files for warning in unknown_settings(layer.given)]
     layers = _with_profile([*files, environment, given, check(dict(live or {}), "this session")])
     if launch is None and (live or len(files) > 1):
         launch = load(config_file, flags)
     merged = msgspec.convert(_merged(layers), Config, strict=False)
-    return Settings(path, tuple(layers[:-3]), layers[-3], layers[-2], layers[-1], merged, warnings, launch)
+    return Settings(path, tuple(layers[:-3]), layers[-3], layers[-2], layers[-1], merged, warnings, untrusted, launch)
 
 
 def _merged(layers: list[Layer]) -> dict[str, Any]:
     merged: dict[str, Any] = {}
     for layer in layers:
         merged |= {
-            name: merged.get(name, {}) | value if name in _TABLES else value for name, value in layer.given.items()
+            name: _added(merged.get(name), value) if name in _TABLES else value for name, value in layer.given.items()
         }
     return merged
+
+
+def _added(lower: Any, upper: Any) -> Any:
+    if isinstance(lower, dict) and isinstance(upper, dict):
+        return lower | {name: _added(lower.get(name), v) if isinstance(v, list) else v for name, v in upper.items()}
+    return lower + upper if isinstance(lower, list) and isinstance(upper, list) else upper
 
 
 def _with_profile(layers: list[Layer]) -> list[Layer]:
@@ -191,9 +205,9 @@ def _tidy(data: dict[str, Any]) -> dict[str, Any]:
     for name, value in data.items():
         if isinstance(value, str):
             value = well_formed(value.strip().lower() if name in _CHOICES else value.strip())
-        elif name in (*TIERS, "ui") and isinstance(value, dict):
+        elif name in (*TIERS, "ui", "permissions") and isinstance(value, dict):
             value = _tidy(value)
-        if value not in (None, "", {}):
+        if value not in (None, "", {}, []):
             tidy[name] = value
     return tidy
 

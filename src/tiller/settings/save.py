@@ -45,6 +45,16 @@ def set_value(path: Path, key: str, value: Any) -> list[str]:
     return warnings
 
 
+def add_to_list(path: Path, key: str, values: list[str]) -> None:
+    names = key.split(".")
+    with _locked(path) as target:
+        text = read(target)
+        found: Any = check(parse(text, path), str(path)).given
+        for name in names:
+            found = found.get(name, {})
+        write_private(target, with_value(text, names, list(dict.fromkeys([*found, *values]))).encode(), durable=True)
+
+
 def value_from(key: str, typed: str) -> Any:
     """What was typed on a command line: JSON5 where it parses as that, otherwise plain text."""
     if (key.rpartition(".")[2] in _ALWAYS_TEXT or "headers." in key) and typed != "null":

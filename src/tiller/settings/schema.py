@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
 from tiller.protocol.values import Appearance, Approval
 
@@ -44,6 +44,12 @@ class Target(Struct, frozen=True, kw_only=True):
     price: Price | None = None
 
 
+class Rules(Struct, frozen=True, forbid_unknown_fields=True):
+    allow: list[str] = []
+    ask: list[str] = []
+    deny: list[str] = []
+
+
 class Config(Target, frozen=True, kw_only=True):
     reasoning_effort: Effort | None = "medium"
     thinking_budget: Count | None = 8192
@@ -54,6 +60,11 @@ class Config(Target, frozen=True, kw_only=True):
     profile: str | None = None
     profiles: dict[str, Any] = {}  # checked one by one, so that a bad one spoils no other
     approval: Approval = "auto"
+    permissions: Rules = field(default_factory=Rules)
+    sandbox: Literal["on", "off", "bubblewrap", "landlock"] = "on"
+    add_dirs: list[str] = []
+    pass_env: list[str] = []
+    trust: bool = False
     max_turns: Positive = 1000
     max_cost: Amount | None = None
     timeout: Amount | None = None

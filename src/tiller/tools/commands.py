@@ -1,29 +1,49 @@
 """Tools that run commands and tend background jobs."""
 
 import asyncio
+import os
+import re
 from contextlib import suppress
 
 from tiller.agent.tool import Effect, ToolContext, ToolResult, tool
+from tiller.models.messages import Json
 from tiller.protocol.errors import ToolError
-from tiller.protocol.events import ToolOutput
+from tiller.protocol.events import Notice, ToolOutput
 from tiller.protocol.text import one_line
+from tiller.workspace.command import Command
 from tiller.workspace.output import Output
 from tiller.workspace.readonly import is_read_only
-from tiller.workspace.shell import Command
 
 MAX_WAIT_MS = 24 * 3600 * 1000
 SETTLE_MS = 200  # long enough for a job to fail at once, or to answer its input
+_KEPT = "What stood there is kept in"
+_DENIALS = (
+    *("ead-only file system", "ermission denied", "peration not permitted", "evice or resource busy"),
+    *("EROFS", "cross-device", "EACCES", "ould not resolve", "name resolution", "EAI_AGAIN"),
+)
 
 
-@tool(Effect.SHELL, only_reads=lambda arguments: not arguments["background"] and is_read_only(arguments["command"]))
+def _only_reads(arguments: Json) -> bool:
+    return not (arguments["background"] or arguments["unsandboxed"]) and is_read_only(arguments["command"])
+
+
+@tool(Effect.SHELL, subject="command", only_reads=_only_reads)
 async def execute_command(
-    ctx: ToolContext, command: str, timeout_ms: int | None = None, background: bool = False
+    ctx: ToolContext, command: str, timeout_ms: int | None = None, background: bool = False, unsandboxed: bool = False
 ) -> ToolResult:
     """Run a bash command in the working directory, with no terminal. It times out after 2 minutes by default.
-    `background` starts it as a job and returns at once."""
-    shell = ctx.workspace.shell
+    `background` starts it as a job and returns at once. `unsandboxed` asks the user to let it leave the sandbox:
+    set it only after the sandbox has stopped a command that is needed."""
+    shell, refused = ctx.workspace.shell, ctx.agent.approvals.refused
+    if placeholder := ctx.workspace.secrets.placeholder_in(command):
+        raise ToolError(
+            f"{placeholder} only stands for a secret, so this would not do what you mean. Use the variable or the file "
+            "that holds it. edit_file and write_file keep the real value in its own file."
+        )
+    if not shell.is_waited_for:
+        refused.clear()
     output = Output(ctx.workspace.spill, ctx.call, lambda text: ctx.agent.emit(ToolOutput(ctx.call, text)))
-    running = shell.start(command, output, takes_input=background)
+    running = await shell.start(command, output, takes_input=background, outside=ctx.outside)
     timeout_ms = timeout_ms if timeout_ms and timeout_ms > 0 else ctx.agent.config.shell_timeout_ms
     try:
         await _wait(running.released, SETTLE_MS if background else timeout_ms)
@@ -44,7 +64,30 @@ async def execute_command(
     if not running.gone.is_set():
         what = "It left processes running" if code is not None else "It runs" if background else "The user let it go on"
         remarks.append(f"{what} as job {shell.keep_as_job(running)}; see read_job, send_input and cancel_job.")
-    return ToolResult(_with_remarks(output.take(), remarks) or "(no output)", failed=timed_out or bool(code))
+    text = output.take()
+    remarks += _sandbox_remarks(ctx, running, text)
+    return ToolResult(_with_remarks(text, remarks) or "(no output)", failed=timed_out or bool(code))
+
+
+def _sandbox_remarks(ctx: ToolContext, command: Command, text: str) -> list[str]:
+    """Why the sandbox stopped something, which the command's own error does not say."""
+    shell, workspace = ctx.workspace.shell, ctx.workspace
+    if command.outside or not (shell.sandbox and shell.sandbox.backend):
+        return []
+    remarks = [f"The sandbox refused {target}: {why}" for target, why in list(ctx.agent.approvals.refused.items())[:5]]
+    if names := ", ".join(map(workspace.relative, shell.put_back)):
+        remarks.append(f"{names}: protected, so the change was undone.")
+        ctx.agent.emit(
+            Notice(f"{names} changed while a command ran, and was put back. {_KEPT} {workspace.aside}", "warning")
+        )
+        shell.put_back.clear()
+    named = re.findall(r"[~/][\w./-]+", command.text.replace("$HOME", "~")[:4000]) if command.exit_code else []
+    if any(map(text.__contains__, _DENIALS)) or any(workspace.bounds.is_hidden(os.path.expanduser(p)) for p in named):
+        remarks.append(
+            "The sandbox may be the cause: it allows writes only in the project and $TMPDIR, protects git's config and "
+            "hooks and Tiller's settings, hides credentials, and has no UDP or DNS."
+        )
+    return [*remarks, "If that is needed, run it again with unsandboxed=true."] if remarks else []
 
 
 @tool(Effect.READ, declared=False, overlaps=False)
@@ -58,10 +101,10 @@ async def read_job(ctx: ToolContext, job: int, wait_ms: int = 0) -> str:
     """Get a job's new output and its state, after waiting up to `wait_ms` for it to end."""
     running = ctx.workspace.shell.job(job)
     await _wait(running.gone, wait_ms)
-    return _report(running)
+    return _with_remarks(report := _report(running), _sandbox_remarks(ctx, running, report))
 
 
-@tool(Effect.SHELL, declared=False)
+@tool(Effect.SHELL, declared=False, subject="job")
 async def send_input(ctx: ToolContext, job: int, text: str, close: bool = False) -> str:
     """Write to a job's standard input; end a line with \\n. `close` ends the input. Gives the new output."""
     running = ctx.workspace.shell.job(job)

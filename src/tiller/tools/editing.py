@@ -11,6 +11,7 @@ from tiller.protocol.errors import ToolError
 from tiller.protocol.text import clip
 from tiller.tools.reading import existing, is_notebook
 from tiller.workspace import diff, files, matching
+from tiller.workspace.secrets import restored
 from tiller.workspace.text import Encoding, digest, encoding_of, with_plain_newlines
 
 MAX_FILE_BYTES = 64 << 20
@@ -31,7 +32,7 @@ class _Change(Struct):
 async def _edit(ctx: ToolContext, path: str, old_text: str, new_text: str, replace_all: bool) -> _Change:
     target = await existing(ctx, path)
     name = ctx.workspace.relative(target)
-    before, encoding, text = _open(target, name)
+    before, encoding, text, secrets = _open(ctx, target, name)
     notebook = None
     if is_notebook(target):
         from tiller.workspace.notebook import Notebook
@@ -51,7 +52,7 @@ async def _edit(ctx: ToolContext, path: str, old_text: str, new_text: str, repla
     if edited == text:
         report = f"{name} reads like new_text already, so it is unchanged."
     known = ctx.agent.views.seen.first_unseen(name, digest(before)) is None
-    return _Change(target, before, encoding.encode(edited, name), edited, change, report, known)
+    return _Change(target, before, encoding.encode(restored(edited, secrets), name), edited, change, report, known)
 
 
 async def _write(ctx: ToolContext, path: str, content: str) -> _Change:
@@ -65,12 +66,17 @@ async def _write(ctx: ToolContext, path: str, content: str) -> _Change:
         if not ctx.workspace.root.is_dir():
             raise await ctx.workspace.missing(target)
         return _Change(target, None, content.encode(), content, diff.unified("", content), f"Created {name}.")
-    before, encoding, text = _open(target, name)
+    before, encoding, text, secrets = _open(ctx, target, name)
     if text:
         _require_seen(ctx, name, before, text)
     content = matching.rewritten(text, content.removeprefix("\ufeff") if encoding.bom else content)
     return _Change(
-        target, before, encoding.encode(content, name), content, diff.unified(text, content), f"Wrote {name}."
+        target,
+        before,
+        encoding.encode(restored(content, secrets), name),
+        content,
+        diff.unified(text, content),
+        f"Wrote {name}.",
     )
 
 
@@ -84,23 +90,29 @@ def _diff_of(plan: Callable[..., Awaitable[_Change]]) -> Callable[..., Awaitable
     return preview
 
 
-@tool(Effect.WRITE, reports_writes=True, preview=_diff_of(_edit))
+@tool(Effect.WRITE, subject="path", reports_writes=True, preview=_diff_of(_edit))
 async def edit_file(ctx: ToolContext, path: str, old_text: str, new_text: str, replace_all: bool = False) -> ToolResult:
     """Replace a passage of a file. `old_text` must match exactly one place, unless `replace_all` is set."""
     return _save(ctx, await _edit(ctx, path, old_text, new_text, replace_all))
 
 
-@tool(Effect.WRITE, reports_writes=True, preview=_diff_of(_write))
+@tool(Effect.WRITE, subject="path", reports_writes=True, preview=_diff_of(_write))
 async def write_file(ctx: ToolContext, path: str, content: str) -> ToolResult:
     """Create a file, or replace all of one that you have read. Prefer edit_file for changes."""
     return _save(ctx, await _write(ctx, path, content))
 
 
-def _open(path: Path, name: str) -> tuple[bytes, Encoding, str]:
+def _open(ctx: ToolContext, path: Path, name: str) -> tuple[bytes, Encoding, str, dict[str, str]]:
+    """The text is masked, as the model saw it. Only this file's own placeholders can turn back."""
     data = files.read_whole(path, name, MAX_FILE_BYTES)
     if (encoding := encoding_of(data)) is None:
         raise ToolError(f"{name} is a binary file, so it is left alone.")
-    return data, encoding, encoding.decode(data, name)
+    text, secrets = encoding.decode(data, name), dict[str, str]()
+    ctx.workspace.secrets.watch(str(path))
+    masked = ctx.workspace.secrets.mask(text, secrets)
+    if restored(masked, secrets) != text:
+        raise ToolError(f"{name} holds both a secret and its placeholder, which an edit could not tell apart.")
+    return data, encoding, masked, secrets
 
 
 def _save(ctx: ToolContext, change: _Change) -> ToolResult:
@@ -111,6 +123,8 @@ def _save(ctx: ToolContext, change: _Change) -> ToolResult:
     except OSError as error:
         raise ToolError(f"Cannot write {seen.path}: {error.strerror}. It is unchanged.") from None
     ctx.workspace.remember(seen.digest, with_plain_newlines(change.text))
+    if stray := ctx.workspace.secrets.placeholder_in(change.after.decode("latin-1")):
+        change.report += f" It now holds {stray} as plain text: a secret turns back only in the file that it came from."
     return ToolResult(change.report, diff=change.diff, seen=seen if change.known else None)
 
 

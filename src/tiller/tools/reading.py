@@ -17,7 +17,7 @@ MAX_WHOLE_BYTES = 8 << 20  # a larger file is streamed
 MAX_NOTEBOOK_BYTES = 64 << 20
 
 
-@tool(Effect.READ, max_chars=paging.MAX_CHARS)
+@tool(Effect.READ, subject="path", max_chars=paging.MAX_CHARS)
 async def read_file(
     ctx: ToolContext, path: str, offset: int = 1, limit: int = paging.MAX_LINES, column: int = 1
 ) -> ToolResult:
@@ -50,6 +50,8 @@ def read_text(agent: Agent, path: Path, offset: int = 1, limit: int = paging.MAX
     content = digest(data)
     if not text:
         return ToolResult(f"{name} is empty.")
+    agent.workspace.secrets.watch(str(path))
+    text = agent.workspace.secrets.mask(text)  # before it is paged, which could cut a secret in two
     agent.workspace.remember(content, text)
     if is_notebook(path):
         from tiller.workspace.notebook import HINT, Notebook
@@ -62,7 +64,7 @@ def read_text(agent: Agent, path: Path, offset: int = 1, limit: int = paging.MAX
     return ToolResult(page.text + _remarks(page, f"{total:,}", encoding) + hint, seen=seen)
 
 
-@tool(Effect.READ, declared=False)
+@tool(Effect.READ, subject="path", declared=False)
 async def read_image(ctx: ToolContext, path: str) -> ToolResult:
     """Look at a PNG, JPEG, GIF, WebP, BMP or TIFF image."""
     return await _picture(ctx, await existing(ctx, path))

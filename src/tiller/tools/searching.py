@@ -6,15 +6,19 @@ from tiller.agent.tool import Effect, ToolContext, tool
 from tiller.protocol.errors import ToolError
 from tiller.tools.reading import existing
 from tiller.workspace import search
+from tiller.workspace.sandbox.bounds import is_within
 
-MAX_LISTED, MAX_COUNTED, MAX_MATCHES = 300, 200_000, 200
+MAX_LISTED, MAX_COUNTED, MAX_MATCHES, MAX_COLUMNS = 300, 200_000, 200, 400
 
 
-@tool(Effect.READ)
+@tool(Effect.READ, subject="path")
 async def list_files(ctx: ToolContext, path: str = ".", glob: str | None = None) -> str:
     """List the files under a folder, except ignored ones. `glob` is like *.py or src/**/*.ts."""
     folder = await _searchable(ctx, path)
     names, complete = await search.files(ctx.workspace.root, folder, glob, MAX_COUNTED)
+    inside = (place for place in ctx.workspace.bounds.hidden if is_within(place, [str(ctx.workspace.root / folder)]))
+    if hidden := tuple(f"{ctx.workspace.relative(place)}/" for place in inside):
+        names = [name for name in names if not f"{name}/".startswith(hidden)]
     if len(names) <= MAX_LISTED and complete:
         return "\n".join(names) or "No files found."
     # Too many to name: show the tree to the greatest depth that fits.
@@ -29,10 +33,19 @@ async def list_files(ctx: ToolContext, path: str = ".", glob: str | None = None)
     return "\n".join([*lines[:MAX_LISTED], f"[{total} files, not all shown. Narrow with `path` or `glob`.]"])
 
 
-@tool(Effect.READ)
+@tool(Effect.READ, subject="path")
 async def search_content(ctx: ToolContext, pattern: str, path: str = ".", glob: str | None = None) -> str:
     """Search files with a ripgrep regular expression; (?i) ignores case. Gives path:line:text."""
-    lines, complete = await search.matches(ctx.workspace.root, await _searchable(ctx, path), pattern, glob, MAX_MATCHES)
+    workspace, folder = ctx.workspace, await _searchable(ctx, path)
+
+    def may_read(file: str) -> bool:
+        workspace.secrets.watch(file)
+        return file == str(workspace.root / folder) or ctx.agent.policy.may_read(file)  # that one was judged already
+
+    lines, complete = await search.matches(workspace.root, folder, pattern, glob, MAX_MATCHES, may_read)
+    lines = [
+        line if len(line) <= MAX_COLUMNS else line[:MAX_COLUMNS] + " […]" for line in map(workspace.secrets.mask, lines)
+    ]
     if not complete:
         lines.append(f"[Stopped after {len(lines)} matches. Narrow the pattern, `path` or `glob`.]")
     return "\n".join(lines) or "No matches."

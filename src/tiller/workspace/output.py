@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from tiller.settings.home import make_private
+from tiller.workspace.secrets import LONGEST, Secrets
 
 MAX_CHARS = 16_000
 MAX_LOG_BYTES = 8 << 20
@@ -19,8 +20,8 @@ _HALF = MAX_CHARS // 2
 class SpillFolder:
     """Holds a session's long outputs, and drops the oldest when they pass the quota."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, secrets: Secrets) -> None:
+        self.path, self.secrets = path, secrets
         self._unchecked = MAX_FOLDER_BYTES
 
     def append(self, name: str, data: bytes) -> None:
@@ -36,38 +37,59 @@ class SpillFolder:
 
 
 class Output:
-    """Keeps the head and the tail of what has not been taken yet, and spills a long output to a log."""
+    """Masks secrets, keeps the head and the tail of what has not been taken yet, and spills a long output to a log."""
 
     def __init__(self, folder: SpillFolder, name: str, on_lines: Callable[[str], None] | None = None) -> None:
         self.on_lines = on_lines
         self.total_bytes = 0
-        self.latest = ""  # the end of all output, whether taken or not
-        self._folder, self._name = folder, f"{name}.log"
+        self._folder, self._name, self._secrets = folder, f"{name}.log", folder.secrets
         self._decode = codecs.getincrementaldecoder("utf-8")("replace").decode
-        self._head = self._tail = self._line = ""
-        self._unread = 0
+        self._held = ""  # not masked yet, since a secret may go on in the next chunk
+        self._head = self._tail = self._latest = self._line = ""
+        self._unread = self._logged = 0
         self._unspilled = b""
         self._spill_error: str | None = None
         self._live_chars, self._live_since = 0, 0.0
 
+    @property
+    def latest(self) -> str:
+        """The end of all output, whether taken or not."""
+        self._release(final=False)
+        return self._latest
+
     def write(self, data: bytes) -> None:
-        text = self._decode(data, not data)
-        self._unread += len(text)
-        room = _HALF - len(self._head)
-        self._head += text[:room]
-        self._tail = (self._tail + text[max(room, len(text) - _HALF) :])[-_HALF:]
-        self.latest = (self.latest + text[-_HALF:])[-_HALF:]
-        self._spill(data)
-        if self.on_lines:
-            self._show(self.on_lines, text, final=not data)
+        """Empty data ends the output."""
+        self.total_bytes += len(data)
+        self._held += self._decode(data, not data)
+        if self._logged < MAX_LOG_BYTES or not data:
+            self._release(final=not data)
+        elif len(self._held) > 4 * LONGEST:  # past the log's end only the tail is kept, so only that is masked
+            dropped = len(self._held) - 2 * LONGEST
+            self._held, self._unread = self._held[dropped:], self._unread + dropped
 
     def take(self) -> str:
         """What came since the last call."""
+        self._release(final=False)
         omitted = self._unread - len(self._head) - len(self._tail)
-        gap = f"\n[{omitted:,} characters omitted. {self._where()}]\n" if omitted else ""
+        gap = f"\n[{omitted:,} characters omitted. {self._where()}]\n" if omitted > 0 else ""
         text = self._head + gap + self._tail
         self._head, self._tail, self._unread = "", "", 0
         return text
+
+    def _release(self, final: bool) -> None:
+        if not self._held and not (final and self._line):
+            return
+        self._secrets.refresh()
+        end = len(self._held) if final else self._secrets.safe_end(self._held)
+        text, self._held = self._secrets.mask(self._held[:end]), self._held[end:]
+        room = _HALF - len(self._head) if self._unread == len(self._head) else 0
+        self._unread += len(text)
+        self._head += text[:room]
+        self._tail = (self._tail + text[max(room, len(text) - _HALF) :])[-_HALF:]
+        self._latest = (self._latest + text[-_HALF:])[-_HALF:]
+        self._spill(text.encode())
+        if self.on_lines:
+            self._show(self.on_lines, text, final)
 
     def _where(self) -> str:
         if self._spill_error:
@@ -78,9 +100,9 @@ class Output:
         return f"{extent} in {self._folder.path / self._name}"
 
     def _spill(self, data: bytes) -> None:
-        self._unspilled += data[: max(0, MAX_LOG_BYTES - self.total_bytes)]
-        self.total_bytes += len(data)
-        if self._unspilled and self.total_bytes > MAX_CHARS:
+        self._unspilled += data[: max(0, MAX_LOG_BYTES - self._logged)]
+        self._logged += len(data)
+        if self._unspilled and self._logged > MAX_CHARS:
             data, self._unspilled = self._unspilled, b""
             try:
                 self._folder.append(self._name, data)

@@ -3,11 +3,12 @@
 import re
 import shlex
 from collections.abc import Callable
-from functools import cache
 from typing import TYPE_CHECKING
 
+from tiller.workspace.commandline import syntax_tree, text_of
+
 if TYPE_CHECKING:
-    from tree_sitter import Node, Parser
+    from tree_sitter import Node
 
 MAX_CHARS = 10_000
 MAX_DEPTH = 100
@@ -63,19 +64,11 @@ _CONDITIONAL: dict[str, Callable[[list[str]], bool]] = {
 }
 
 
-@cache
-def _parser() -> "Parser":
-    import tree_sitter_bash
-    from tree_sitter import Language, Parser
-
-    return Parser(Language(tree_sitter_bash.language()))
-
-
 def is_read_only(command: str) -> bool:
     # The parser and bash disagree about backticks, continued lines and control characters.
     if len(command) > MAX_CHARS or re.search(r"`|\\\n|[\x00-\x08\x0b-\x1f]", command):
         return False
-    root = _parser().parse(command.encode()).root_node
+    root = syntax_tree(command)
     return not root.has_error and _reads(root, 0)
 
 
@@ -83,10 +76,10 @@ def _reads(node: "Node", depth: int) -> bool:
     if depth > MAX_DEPTH:
         return False
     if node.type == "file_redirect":
-        return bool(re.fullmatch(r"\d?(>&\d|(&?>>?|<) ?/dev/null|< ?[\w.][\w./-]*)", _text(node)))
+        return bool(re.fullmatch(r"\d?(>&\d|(&?>>?|<) ?/dev/null|< ?[\w.][\w./-]*)", text_of(node)))
     inner = node.named_children
     if node.type == "command":
-        if not inner or inner[0].type != "command_name" or not _allows(_text(inner[0]), inner[1:]):
+        if not inner or inner[0].type != "command_name" or not _allows(text_of(inner[0]), inner[1:]):
             return False
         inner = inner[1:]
     elif node.type not in _STRUCTURE or any(child.type == "&" for child in node.children):
@@ -97,7 +90,7 @@ def _reads(node: "Node", depth: int) -> bool:
 def _allows(program: str, arguments: "list[Node]") -> bool:
     if program not in _CONDITIONAL:
         return program in _HARMLESS
-    words = [_text(argument) for argument in arguments]
+    words = [text_of(argument) for argument in arguments]
     for word in words:
         unquoted = re.sub(r"""'[^']*'|"[^"$\\]*"|\\.""", "", word)
         # A pattern could match a file whose name is an option, unless it begins with a plain character.
@@ -107,7 +100,3 @@ def _allows(program: str, arguments: "list[Node]") -> bool:
         return _CONDITIONAL[program](shlex.split(" ".join(words)))
     except ValueError:
         return False
-
-
-def _text(node: "Node") -> str:
-    return (node.text or b"").decode()

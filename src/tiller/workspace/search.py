@@ -11,8 +11,10 @@ from pathlib import Path
 from subprocess import DEVNULL, PIPE
 
 from tiller.protocol.errors import ToolError
+from tiller.workspace.globs import expression_for
 
 TIMEOUT_SECONDS = 30
+MAX_COLUMNS = 5000  # more than is shown, so that a secret is masked before a line is cut
 _COMMON = ("--no-config", "--hidden", "--no-require-git", "--no-messages", "--glob=!.git", "--null")
 
 
@@ -40,12 +42,15 @@ def _links_beside(root: Path, names: list[str]) -> Iterator[str]:
             yield from (f"{folder}/{entry.name}".removeprefix("./") for entry in entries if entry.is_symlink())
 
 
-async def matches(root: Path, folder: str, pattern: str, glob: str | None, limit: int) -> tuple[list[str], bool]:
+async def matches(
+    root: Path, folder: str, pattern: str, glob: str | None, limit: int, may_read: Callable[[str], bool]
+) -> tuple[list[str], bool]:
     """Lines as `path:number:text`, sorted by path, and whether that is all of them."""
     options, wanted = _filter(glob, folder)
-    options += ["--line-number", "--with-filename", "--crlf", "--max-columns=300", "--max-columns-preview"]
+    options += ["--line-number", "--with-filename", "--crlf", f"--max-columns={MAX_COLUMNS}", "--max-columns-preview"]
     options += ["--multiline"] if "\\n" in pattern or "\n" in pattern else []
-    found, complete = await _records(root, [*options, "--regexp", pattern, "--", folder], b"\n", wanted, limit)
+    allowed = cache(lambda name: wanted(name) and may_read(os.path.join(root, name)))
+    found, complete = await _records(root, [*options, "--regexp", pattern, "--", folder], b"\n", allowed, limit)
     found.sort(key=lambda line: line.partition("\0")[0])
     return [line.replace("\0", ":", 1).rstrip("\r") for line in found], complete
 
@@ -60,12 +65,9 @@ def _filter(glob: str | None, folder: str) -> tuple[list[str], Callable[[str], o
     name = glob.rpartition("/")[2]
     plain = name.strip("*") and ":" not in name and name.count("{") == name.count("}")
     options = [f"--type-add=wanted:{name}", "--type=wanted"] if plain else []
-    parts = {"**/": "(.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]", "{": "(", "}": ")", "[!": "[^", "[": "[", "]": "]"}
-    parts |= {"-": "-", ",": "|" if "{" in glob else ","}
-    expression = re.sub(r"\*\*/?|\[!|.", lambda token: parts.get(token[0]) or re.escape(token[0]), glob)
     start = f"({re.escape(folder)}/)?" if "/" in glob else "(.*/)?"
     try:
-        return options, re.compile(start + expression).fullmatch
+        return options, re.compile(start + expression_for(glob)).fullmatch
     except re.error:
         raise ToolError(f"{glob} is not a valid glob. Write it like *.py or src/**/*.{{ts,tsx}}.") from None
 

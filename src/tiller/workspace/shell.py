@@ -1,24 +1,26 @@
-"""Runs commands through the spawner, and keeps those that outlive their call as jobs."""
+"""Runs commands through a spawner, in the sandbox or outside it, and keeps those that outlive their call as jobs."""
 
 import asyncio
 import errno
-import marshal
 import os
 import signal
-import socket
-import subprocess
-import sys
-from collections.abc import Callable, Collection
+from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
+from functools import cached_property
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from tiller.protocol.errors import ToolError
-from tiller.workspace.output import MAX_LOG_BYTES, Output
+from tiller.workspace.channel import Channel
+from tiller.workspace.command import Command
+from tiller.workspace.output import Output
+from tiller.workspace.sandbox.bounds import Bounds
+
+if TYPE_CHECKING:
+    from tiller.workspace.sandbox.sandbox import Sandbox
 
 MAX_JOBS = 64
-_FLOOD_PAUSE = 0.01
 # No one is there to close an editor or a pager, or to type a password.
 _UNATTENDED = {
     **dict.fromkeys(("EDITOR", "VISUAL", "GIT_EDITOR", "GIT_SEQUENCE_EDITOR"), "true"),
@@ -31,111 +33,88 @@ _UNATTENDED = {
 }
 
 
-class Command:
-    def __init__(self, number: int, text: str, output: Output, stdout: int, stdin: int | None) -> None:
-        self.number, self.text, self.output = number, text, output
-        self.pid: int | None = None
-        self.exit_code: int | None = None  # the shell's; negative for a signal
-        self.error: str | None = None
-        self.job: int | None = None
-        self.stopped = False
-        self.released = asyncio.Event()  # the shell has ended, or the user will not wait for that
-        self.gone = asyncio.Event()  # all that it started has ended
-        self._stdout: int | None = stdout
-        self._stdin = stdin
-        self._loop = asyncio.get_running_loop()
-        os.set_blocking(stdout, False)
-        self._listen()
-
-    @property
-    def state(self) -> str:
-        if not self.gone.is_set():
-            return "running"
-        return self.error or ("cancelled" if self.stopped else f"exited with code {self.exit_code}")
-
-    async def send(self, text: str, close: bool) -> None:
-        if self._stdin is None:
-            raise ToolError(f"Job {self.job} takes no input: it has ended, or was not started with `background`.")
-        data = memoryview(text.encode())
-        try:
-            async with asyncio.timeout(10):
-                while data and self._stdin is not None:
-                    try:
-                        data = data[os.write(self._stdin, data) :]
-                    except BlockingIOError:
-                        await asyncio.sleep(0.01)
-        except (BrokenPipeError, TimeoutError):
-            raise ToolError(f"Job {self.job} is not reading its input; {len(data)} bytes were not sent.") from None
-        if close:
-            self._close_input()
-
-    def drain(self) -> None:
-        """Take what is in the pipe now, which no survivor can make endless."""
-        if self._stdout is None:
-            return
-        try:
-            data = os.read(self._stdout, 1 << 16 if self.exit_code is None else 1 << 20)
-        except BlockingIOError:
-            return
-        if not data:
-            self._close_output()
-            return
-        self.output.write(data)
-        if self.job and self.output.total_bytes > MAX_LOG_BYTES:  # a flood must not keep a core busy for hours
-            self._loop.remove_reader(self._stdout)
-            self._loop.call_later(_FLOOD_PAUSE, self._listen)
-
-    def finish(self) -> None:
-        self.drain()
-        self._close_output()
-        self._close_input()
-        self.released.set()
-        self.gone.set()
-
-    def _listen(self) -> None:
-        if self._stdout is not None:
-            self._loop.add_reader(self._stdout, self.drain)
-
-    def _close_output(self) -> None:
-        if self._stdout is not None:
-            self._loop.remove_reader(self._stdout)
-            os.close(self._stdout)
-            self._stdout = None
-            self.output.write(b"")
-
-    def _close_input(self) -> None:
-        if self._stdin is not None:
-            os.close(self._stdin)
-            self._stdin = None
-
-
 class Shell:
-    def __init__(self, root: Path, hidden_variables: Collection[str]) -> None:
-        self.root = root
+    def __init__(self, bounds: Bounds, choice: str, spill: Path, hidden_variables: Collection[str]) -> None:
+        self.root, self.bounds, self.choice = Path(bounds.root), bounds, choice
         self.jobs: dict[int, Command] = {}
+        self.sandbox: Sandbox | None = None  # from its first use
+        self.put_back: list[str] = []  # protected files that were restored, until someone reports them
         self.on_job_end: Callable[[Command], None] | None = None
-        self._hidden = hidden_variables
+        self.on_idle: Callable[[], None] | None = None
+        self.permit: Callable[[str], Awaitable[bool]] | None = None  # decides about connections
+        self._spill, self._hidden = spill, hidden_variables
         self._numbers = count(1)
         self._live: dict[int, Command] = {}
-        self._spawner: tuple[subprocess.Popen[bytes], socket.socket] | None = None
-        self._reports = b""
+        self._plain: Channel | None = None
+        self._confined: Channel | None = None
+        self._outdated = False  # the sandbox starts anew once nothing runs in it
+        self._starting = asyncio.Lock()
 
-    def start(self, text: str, output: Output, *, takes_input: bool = False) -> Command:
+    async def confined(self) -> bool:
+        """Starts the sandbox if need be. False if it is off, or there can be none."""
+        async with self._starting:
+            if self._confined and not self.is_in_use:
+                self._guard(by_command=False)
+                if self._outdated:
+                    self._drop(self._confined)
+            if (
+                not self._confined
+                and self.choice != "off"
+                and (not self.sandbox or self.sandbox.backend or self._outdated)
+            ):
+                await self._start_sandbox()
+        return self._confined is not None
+
+    @property
+    def why_unconfined(self) -> str:
+        if self.choice == "off":
+            return "sandbox off"
+        if self.sandbox and not self._outdated:
+            failed = [problem.partition(":")[0] for problem in self.sandbox.problems]
+            return (
+                ""
+                if self.sandbox.backend
+                else f"no sandbox: {' and '.join(failed) + ' failed' if failed else 'none found'}"
+            )
+        return "" if self._has_backend else "no sandbox: none found"
+
+    @cached_property
+    def _has_backend(self) -> bool:
+        from tiller.workspace.sandbox.backends import available
+
+        return any(available(self.choice, [self.bounds.root]))
+
+    def reconfigure(self, bounds: Bounds, choice: str) -> None:
+        self.bounds, self.choice, self._outdated = bounds, choice, True
+
+    def accept_protected_files(self) -> None:
+        """They were changed with the user's consent."""
+        self._guard(by_command=False)
+
+    @property
+    def is_in_use(self) -> bool:
+        return any(command.channel is self._confined for command in self._live.values())
+
+    async def start(self, text: str, output: Output, *, takes_input: bool = False, outside: bool = False) -> Command:
         if "\0" in text:
             raise ToolError("A command cannot hold a NUL character.")
         if takes_input and sum(not job.gone.is_set() for job in self.jobs.values()) >= MAX_JOBS:
             raise ToolError(f"{MAX_JOBS} jobs are running. Cancel one first.")
-        self.prepare()
+        was_confined = bool(self.sandbox and self.sandbox.backend) and self.choice != "off"
+        if not outside and was_confined and not self._confined and not await self.confined():
+            raise ToolError("The sandbox has stopped working, so the command was not run.")
+        channel = (not outside and self._confined) or self._plain or self._start_plain()
         stdout, theirs = os.pipe()
         their_input, stdin = os.pipe() if takes_input else (None, None)
         pipes = [theirs] if their_input is None else [theirs, their_input]
         if stdin is not None:
             os.set_blocking(stdin, False)
         number = next(self._numbers)
-        self._send(("run", number, bytes(self.root), [self._bash, b"-c", text.encode()]), pipes)
+        channel.send(("run", number, bytes(self.root), [self._bash, b"-c", text.encode()]), pipes)
         for pipe in pipes:
             os.close(pipe)
-        command = self._live[number] = Command(number, text, output, stdout, stdin)
+        command = self._live[number] = Command(number, text, channel, output, stdout, stdin)
+        command.outside = outside
         return command
 
     def keep_as_job(self, command: Command) -> int:
@@ -163,57 +142,60 @@ class Shell:
         """End the command and everything that it started."""
         if not command.gone.is_set():
             command.stopped = True
-            self._send(("stop", command.number))
+            command.channel.send(("stop", command.number))
             await command.gone.wait()
 
     async def close(self) -> None:
         await asyncio.gather(*map(self.stop, list(self._live.values())))
-        self._drop_spawner()
+        for channel in filter(None, (self._plain, self._confined)):
+            self._drop(channel)
+        if self.sandbox:
+            self.sandbox.close()
+        self.sandbox = None
 
-    def prepare(self) -> None:
-        """Start the spawner, unless it runs already. Returns without waiting for it."""
-        if self._spawner:
-            return
+    @cached_property
+    def _bash(self) -> bytes:
         from shutil import which
 
-        self._bash = os.fsencode(which("bash") or "/bin/sh")
-        ours, theirs = socket.socketpair()
-        argv = [sys.executable, "-I", "-S", str(Path(__file__).with_name("spawner.py"))]
-        with theirs:
-            quiet = subprocess.DEVNULL
-            process = subprocess.Popen(
-                argv, stdin=theirs.fileno(), stdout=quiet, stderr=quiet, cwd="/", start_new_session=True
-            )
-        self._spawner, self._reports = (process, ours), b""
-        asyncio.get_running_loop().add_reader(ours, self._receive, ours)
-        environment = {name: value for name, value in os.environ.items() if name not in self._hidden} | _UNATTENDED
-        self._send(("environment", {os.fsencode(name): os.fsencode(value) for name, value in environment.items()}))
+        return os.fsencode(which("bash") or "/bin/sh")
 
-    def _send(self, request: tuple[Any, ...], pipes: Collection[int] = ()) -> None:
-        assert self._spawner
-        body = marshal.dumps(request)
-        data, channel = len(body).to_bytes(4) + body, self._spawner[1]
-        with suppress(ConnectionError):  # the reader finds that the spawner is gone
-            sent = socket.send_fds(channel, [data], list(pipes)) if pipes else 0
-            if sent < len(data):
-                channel.sendall(data[sent:])
+    def _start_plain(self) -> Channel:
+        self._plain = self._connected(Channel(), {})
+        return self._plain
 
-    def _receive(self, channel: socket.socket) -> None:
-        data = b""
-        with suppress(ConnectionError):
-            data = channel.recv(1 << 16)
-        if not data:
-            self._drop_spawner()
-            return
-        *lines, self._reports = (self._reports + data).split(b"\n")
-        for line in lines:
-            word, number, value = line.split()
-            self._on_report(word, self._live[int(number)], int(value))
+    async def _start_sandbox(self) -> None:
+        from tiller.workspace.sandbox.sandbox import Sandbox
 
-    def _on_report(self, word: bytes, command: Command, value: int) -> None:
+        self.sandbox = self.sandbox or Sandbox(self._spill, self._permit)
+        self._outdated = True  # so that a start that is cancelled is tried again
+        channel = await self.sandbox.start(self.bounds, self.choice)
+        self._confined, self._outdated = channel and self._connected(channel, self.sandbox.environment), False
+
+    async def _permit(self, target: str) -> bool:
+        return bool(self.permit and await self.permit(target))
+
+    def _connected(self, channel: Channel, extra: dict[str, str]) -> Channel:
+        environment = {name: value for name, value in os.environ.items() if name not in self._hidden}
+        pairs = (environment | _UNATTENDED | extra).items()
+        channel.send(("environment", {os.fsencode(name): os.fsencode(value) for name, value in pairs}))
+        channel.listen(self._on_report, self._drop)
+        return channel
+
+    def _guard(self, by_command: bool) -> None:
+        guard = self.sandbox and self.sandbox.guard
+        if guard and guard.has_changed():
+            if by_command:
+                self.put_back += guard.put_back()
+            else:
+                guard.accept()
+            self._outdated = True  # what is new or was replaced is not mounted
+
+    def _on_report(self, word: bytes, number: int, value: int) -> None:
+        command = self._live[number]
         if word == b"started":
             command.pid = value
             return
+        self._guard(by_command=command.channel is self._confined)
         if word == b"failed":
             command.error = self._why_not_started(value)
         elif word != b"gone":
@@ -229,6 +211,8 @@ class Shell:
         command.finish()
         if command.job and not command.stopped and self.on_job_end:
             self.on_job_end(command)
+        if self.on_idle and not self._live:
+            self.on_idle()
 
     def _why_not_started(self, code: int) -> str:
         if not self.root.is_dir():
@@ -237,17 +221,17 @@ class Shell:
             return "The command is too long to start. Write it to a script with write_file, and run that."
         return f"The command could not start: {os.strerror(code)}."
 
-    def _drop_spawner(self) -> None:
-        if not self._spawner:
-            return
-        (process, channel), self._spawner = self._spawner, None
-        asyncio.get_running_loop().remove_reader(channel)
-        channel.close()
-        for command in list(self._live.values()):
-            if command.pid:
+    def _drop(self, channel: Channel) -> None:
+        for command in [command for command in self._live.values() if command.channel is channel]:
+            if command.pid and not channel.own_pids:
                 with suppress(OSError):
                     os.killpg(command.pid, signal.SIGKILL)
             command.error = "The process that runs commands was killed, and this command with it."
+            self._guard(by_command=channel is self._confined)
             self._finish(command)
-        process.kill()
-        process.wait()
+        channel.close()
+        if channel is self._plain:
+            self._plain = None
+        elif self.sandbox:
+            self._confined = None
+            self.sandbox.stop()

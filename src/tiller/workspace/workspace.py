@@ -2,7 +2,6 @@
 
 import os
 from collections import OrderedDict
-from collections.abc import Collection
 from pathlib import Path
 
 from tiller.protocol.errors import ToolError
@@ -11,16 +10,19 @@ from tiller.settings.home import home
 from tiller.workspace import files, search
 from tiller.workspace.changes import Changes
 from tiller.workspace.output import SpillFolder
+from tiller.workspace.sandbox.bounds import Bounds, is_within
+from tiller.workspace.secrets import Secrets
 from tiller.workspace.shell import Shell
 
 MAX_REMEMBERED_CHARS = 4 << 20
 
 
 class Workspace:
-    def __init__(self, root: Path, spill: Path, hidden_variables: Collection[str]) -> None:
-        self.root = root
-        self.spill = SpillFolder(spill)
-        self.shell = Shell(root, hidden_variables)
+    def __init__(self, root: Path, spill: Path, shell: Shell) -> None:
+        self.root, self.shell = root, shell
+        self.secrets = Secrets(root)
+        self.spill = SpillFolder(spill, self.secrets)
+        self.aside = spill.parent / "set-aside"
         self.changes = Changes(root, home().resolve())
         self._prefix = os.path.join(root, "")
         self._shown: OrderedDict[str, str] = OrderedDict()
@@ -30,15 +32,32 @@ class Workspace:
         """The real file behind a path, so that a write through a link changes the link's target."""
         if "\0" in path:
             raise ToolError("A path cannot hold a NUL character.")
-        return Path(os.path.realpath(os.path.join(self.root, os.path.expanduser(path))))
+        real = os.path.realpath(os.path.join(self.root, os.path.expanduser(path)))
+        return Path(self.shell.sandbox.real_path(real) if self.shell.sandbox else real)
 
-    def relative(self, path: Path) -> str:
+    @property
+    def bounds(self) -> Bounds:
+        return self.shell.bounds
+
+    def is_writable(self, path: str) -> bool:
+        """The same bounds as commands have."""
+        temp = self.shell.sandbox.temp if self.shell.sandbox else self.bounds.root
+        return (
+            self.shell.choice == "off"
+            or is_within(path, [*self.bounds.project, temp])
+            or is_within(path, self.bounds.caches)
+        )
+
+    def relative(self, path: Path | str) -> str:
         """Relative to the workspace, where it lies inside."""
-        return "." if path == self.root else well_formed(str(path).removeprefix(self._prefix))
+        return "." if str(path) == self.bounds.root else well_formed(str(path).removeprefix(self._prefix))
 
     def write(self, path: Path, data: bytes, before: bytes | None) -> None:
-        self.changes.before_write(path, before)
+        if not (self.shell.sandbox and is_within(str(path), [self.shell.sandbox.temp])):
+            self.changes.before_write(path, before)
         files.replace_content(path, data, before)
+        if self.bounds.is_protected(str(path)):
+            self.shell.accept_protected_files()
 
     def remember(self, digest: str, text: str) -> None:
         """Keep recent texts that the model saw, to show it later what has changed since."""
@@ -59,7 +78,7 @@ class Workspace:
         wanted = self.relative(path)
         candidates, _ = await search.files(self.root, ".", None, 20_000)
         folder = next(parent for parent in path.parents if parent.is_dir())
-        if os.access(folder, os.R_OK):
+        if os.access(folder, os.R_OK) and not self.bounds.is_hidden(str(folder)):
             candidates += [self.relative(folder / name) for name in os.listdir(folder)[:2000]]
         by_name: dict[str, list[str]] = {}
         for candidate in candidates:

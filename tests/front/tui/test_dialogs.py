@@ -14,7 +14,8 @@ def test_approval_once_always_and_deny_with_a_reason(project, tui):
     terminal.send("y").see("Write b?", "y allow once").send("a").see("Run this command?", "touch d", "y allow once")
     terminal.send("n").see("Tell the model why").enter("Not d.").see("Done.")
     assert (
-        sorted(path.name for path in project.root.iterdir()) == ["a", "b", "c"] and "Not d." in project.model.results[3]
+        sorted(path.name for path in project.root.iterdir()) == [".tiller", "a", "b", "c"]
+        and "Not d." in project.model.results[3]
     )
 
 
@@ -132,3 +133,25 @@ def test_a_draft_left_for_the_history_is_kept_and_a_typed_key_is_not(project, tu
     terminal.send("precious").press("up").has_draft("first").press("ctrl+d").wait()
     history = next((project.home / "history").iterdir()).read_text()
     assert "precious" in history and "made-up" not in history
+
+
+def test_a_projects_settings_are_shown_and_asked_about_before_the_first_prompt(project, tui):
+    project.write(".tiller/config.json", "{reasoning_effort: 'high'}")
+    terminal = tui("Hello").see("reasoning_effort: 'high'", "Trust these settings?", "Esc skip")
+    assert project.model.requests == []
+    terminal.press("down", "enter").see("Done.", "· high")
+    assert project.model.requests[0].body["reasoning_effort"] == "high"
+
+
+def test_a_connection_is_asked_about_and_the_status_bar_tells_of_a_missing_sandbox(project, tui):
+    project.model.play(shell(f"true 3>/dev/tcp/127.0.0.1/{project.model.server_port} && echo connected"))
+    terminal = tui().enter("Go.").see(f"Connect to localhost:{project.model.server_port}?", "y allow in this session")
+    terminal.send("y").see("└ connected", "Done.")
+    assert "sandbox off" in tui("--sandbox", "off").rows[-1]
+
+
+def test_a_plan_is_edited_before_it_runs(project, tui):
+    project.model.play(say("1. First\n2. Second"))
+    terminal = tui().enter("/plan Do it").see("Is this the plan?", "Esc skip").press("down", "down", "down", "enter")
+    terminal.see("Ctrl+J new line").press("up").send("ly").press("enter").see("Done.", "· auto")
+    assert "1. Firstly\n2. Second" in project.model.requests[-1].body["messages"][-1]["content"]

@@ -123,7 +123,14 @@ def test_escape_sequences_are_never_obeyed(project, tui):
     project.write(f"name{evil}".replace("/", ""), "")
     reply = say(f"text{evil} &#27;[2J [l](x{evil})\n\n```\ncode{evil}\n```\n\n| {evil} |\n|-|\n| end |", thinking=evil)
     project.model.play(shell(f"cat evil # {evil}"), call("write_file", path=f"w{evil}", content=evil), reply)
-    terminal = tui(size=(80, 50)).enter(f"Go{evil}").see("end", "from a file").press("ctrl+o").send("@").see("evil")
+    terminal = (
+        tui("--allow", "shell(*)", size=(80, 50))
+        .enter(f"Go{evil}")
+        .see("end", "from a file")
+        .press("ctrl+o")
+        .send("@")
+        .see("evil")
+    )
     terminal.press("ctrl+d").wait()
     assert not re.search(rb"\x1b\[2J|\x1b\]0|\x1b\]52|\xc2\x9b|\x1bc", terminal.output)
 

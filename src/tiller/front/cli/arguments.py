@@ -1,5 +1,6 @@
 """The command line's grammar. Values are checked by the settings, so that flags and files get the same errors."""
 
+import os
 import sys
 from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter, _MutuallyExclusiveGroup
 from collections.abc import Callable
@@ -21,12 +22,18 @@ SETTING_FLAGS = {
     "--thinking-budget": ("thinking_budget", "TOKENS", "for models that take a budget (default 8192); 0 is off"),
     "--profile": ("profile", "NAME", "a profile from the config: a model, thinking, effort and speed at once"),
     "--token-budget": ("token_budget", "TOKENS", "the model's context window"),
-    "--approval": ("approval", "MODE", "auto (default), ask, or deny for read-only"),
+    "--approval": ("approval", "MODE", "auto (default), ask, plan, or deny for read-only"),
+    "--sandbox": ("sandbox", "STATE", "on (default) or off; bubblewrap or landlock allows only that one"),
     "--max-turns": ("max_turns", "STEPS", "the most requests in one turn (default 1000)"),
     "--max-cost": ("max_cost", "USD", "stop the turn once it has cost this much"),
     "--timeout": ("timeout", "SECONDS", "stop the turn after this long"),
     "--shell-timeout-ms": ("shell_timeout_ms", "MS", "a command's default time limit (default 120000)"),
     "--log-level": ("log_level", "LEVEL", "debug records the terminal's frames beside the journal"),
+}
+_LIST_FLAGS = {
+    "--allow": ("RULE", "allow this without asking, as in 'shell(npm test *)'; repeatable"),
+    "--deny": ("RULE", "never allow this; repeatable"),
+    "--add-dir": ("DIR", "another folder that may be written; repeatable"),
 }
 _STYLE: dict[str, Any] = {
     "allow_abbrev": False,
@@ -41,7 +48,11 @@ class _Parser(ArgumentParser):
 
 def settings_of(arguments: Namespace) -> dict[str, Any]:
     ui = {name: getattr(arguments, name, None) for name in ("color_scheme", "banner")}
-    return {"ui": ui} | {name: getattr(arguments, name) for name, _, _ in SETTING_FLAGS.values()}
+    rules = {"allow": arguments.allow, "deny": arguments.deny}
+    added = [os.path.abspath(os.path.expanduser(folder)) for folder in arguments.add_dir]
+    return {"ui": ui, "permissions": rules, "add_dirs": added, "trust": arguments.trust or None} | {
+        name: getattr(arguments, name) for name, _, _ in SETTING_FLAGS.values()
+    }
 
 
 def resume_flags(arguments: Namespace, session: str) -> str:
@@ -51,7 +62,9 @@ def resume_flags(arguments: Namespace, session: str) -> str:
     given = {flag: getattr(arguments, name) for flag, (name, _, _) in SETTING_FLAGS.items()}
     given |= {"--config": arguments.config, "-w": arguments.workspace, "--api-key": arguments.api_key and "KEY"}
     given["--base-url"] = (arguments.base_url or "").partition("?")[0]
-    return join(["--session", session, *(word for flag, value in given.items() if value for word in (flag, value))])
+    pairs = [(flag, value) for flag, value in given.items() if value]
+    pairs += [(flag, value) for flag in _LIST_FLAGS for value in getattr(arguments, flag[2:].replace("-", "_"))]
+    return join(["--session", session, *(word for pair in pairs for word in pair), *["--trust"] * arguments.trust])
 
 
 def parse(argv: list[str]) -> Namespace:
@@ -111,6 +124,9 @@ def _setting_flags(parser: ArgumentParser) -> None:
     _config_flag(parser)
     for flag, (name, placeholder, summary) in SETTING_FLAGS.items():
         parser.add_argument(flag, dest=name, metavar=placeholder, help=summary)
+    for flag, (placeholder, summary) in _LIST_FLAGS.items():
+        parser.add_argument(flag, action="append", default=[], metavar=placeholder, help=summary)
+    parser.add_argument("--trust", action="store_true", help="let the project's own settings take effect, for this run")
 
 
 def _run(parser: ArgumentParser) -> None:
@@ -147,6 +163,12 @@ def _sessions(parser: ArgumentParser) -> None:
     action("delete", "delete a session for good", "delete")
 
 
+def _doctor(parser: ArgumentParser) -> None:
+    parser.set_defaults(handler="cli.doctor.report")
+    parser.add_argument("-w", "--workspace", metavar="DIR", help="the folder to check")
+    _setting_flags(parser)
+
+
 def _init(parser: ArgumentParser) -> None:
     parser.set_defaults(handler="cli.config.init")
     parser.add_argument("--if-missing", action="store_true", help="succeed quietly if there is one already")
@@ -171,5 +193,6 @@ _COMMANDS: dict[str, tuple[str, Callable[[ArgumentParser], None]]] = {
     "op": ("call an operation: any slash command, with JSON in and out", _operation),
     "init": ("set up a model; outside a terminal, write a starting config file", _init),
     "config": ("show or change settings", _config),
+    "doctor": ("check the settings, the model's set-up and the sandbox", _doctor),
     "providers": ("list the provider presets", lambda parser: parser.set_defaults(handler="cli.config.providers")),
 }

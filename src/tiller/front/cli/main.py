@@ -7,6 +7,7 @@ from importlib import import_module
 
 
 def main() -> None:
+    _hide_key_from_process_list()
     gc.disable()  # start-up makes only objects that live to the end; a command that runs long turns it on again
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="replace")  # type: ignore[union-attr]
@@ -21,6 +22,19 @@ def main() -> None:
         print(f"tiller: {error.filename or 'Cannot write the output'}: {error.strerror}.", file=sys.stderr)
         code = 1
     os._exit(code)  # all is saved and closed, and tearing down the interpreter would take 10 ms more
+
+
+def _hide_key_from_process_list() -> None:
+    """Any process, a sandboxed one too, can read another's arguments. Linux lets a process blank its own."""
+    words = [word for argument in sys.argv for word in argument.split("=", argument.startswith("--api-key="))]
+    if "--api-key" in words[:-1] and (key := os.fsencode(words[words.index("--api-key") + 1])):
+        try:
+            with open("/proc/self/stat", "rb") as status, open("/proc/self/mem", "r+b", buffering=0) as memory:
+                start, end = map(int, status.read().rpartition(b")")[2].split()[45:47])
+                line = os.pread(memory.fileno(), end - start, start)
+                os.pwrite(memory.fileno(), b"*" * len(key), start + line.index(key, line.index(b"--api-key") + 9))
+        except (OSError, ValueError):
+            return
 
 
 def _dispatch() -> int:

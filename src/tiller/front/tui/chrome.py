@@ -7,7 +7,7 @@ from tiller.front.tui.lines import Line, Span, row
 from tiller.protocol.values import PlanStep, State
 
 SPINNER, SPINNER_SECONDS = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏", 0.1
-_MODES = {"auto": ("auto", "good"), "ask": ("ask", "warn"), "deny": ("read-only", "link")}
+_MODES = {"auto": ("auto", "good"), "ask": ("ask", "warn"), "plan": ("plan", "accent"), "deny": ("read-only", "link")}
 
 
 def activity(began: float, doing: str, hint: str, width: int) -> Line:
@@ -41,6 +41,7 @@ def status_bar(state: State, plan: list[PlanStep], width: int) -> Line:
     # In the order in which they give way on a narrow screen, last first. The number is the place in the bar.
     items = [
         (3, Span(*_MODES[state.approval])),
+        (4, Span(state.sandbox, "bad")),
         (0, Span(state.model, "bold")),
         (8, Span(f"{used:.0%} context", "warn" if used > 0.75 else "muted")),
         (9, Span(_dollars(state.cost_usd), "muted")),

@@ -19,7 +19,7 @@ from tiller.protocol.errors import TillerError
 from tiller.protocol.values import Approval
 
 WHEEL_ROWS = 3
-_NEXT_MODE: dict[Approval, Approval] = {"auto": "ask", "ask": "deny", "deny": "auto"}
+_NEXT_MODE: dict[Approval, Approval] = {"auto": "ask", "ask": "plan", "plan": "deny", "deny": "auto"}
 _MOUSE = ("press", "drag", "release", "right-click")
 
 
@@ -27,7 +27,7 @@ class Controls:
     def __init__(self, view: View, leave: Callable[[], None]) -> None:
         self._view, self._leave = view, leave
         self._session, self._editor = view.session, view.editor
-        self.recall = Recall(view.editor, PromptHistory(view.session.workspace))
+        self.recall = Recall(view.editor, PromptHistory(view.session.workspace, view.session.masked))
         self.tasks: set[asyncio.Task[None]] = set()
         self._previous = ""
         self._quit_until = 0.0

@@ -150,12 +150,18 @@ class FormPanel(Panel):
 
     def __init__(self, form: dialogs.Form, done: Callable[[Response], None]) -> None:
         self.title, self._fields, self._done = form.title, form.fields, done
-        self._editors = [Editor(harmless(field.value), field.secret) for field in form.fields]
+        self._editors = [Editor(secret=field.secret) for field in form.fields]
+        for editor, field in zip(self._editors, form.fields, strict=True):
+            editor.insert(field.value)
+        if any(field.lines > 1 for field in form.fields):
+            self.hint = "Enter confirm · Ctrl+J new line · Esc close"
         self._cursor = 0
 
     def handle(self, key: Key) -> bool:
         step = {"tab": 1, "down": 1, "enter": 1, "shift+tab": -1, "up": -1}.get(key.name)
-        if key.name in ("escape", "ctrl+c"):
+        if key.name in ("up", "down") and self._fields and self._editors[self._cursor].move_rows(step or 0):
+            pass
+        elif key.name in ("escape", "ctrl+c"):
             self._done(None)
         elif key.name == "enter" and self._cursor >= len(self._fields) - 1:
             self._done({field.name: editor.value for field, editor in zip(self._fields, self._editors, strict=True)})
@@ -170,9 +176,12 @@ class FormPanel(Panel):
         cursor, first = None, max(0, self._cursor - max(1, height // 2) + 1)
         for index, (field, editor) in list(enumerate(zip(self._fields, self._editors, strict=True)))[first:]:
             here = index == self._cursor
-            (line,), (x, _) = editor.render(Span(" ❯ " if here else "   ", "accent"), width, 1)
-            lines += [row([Span(f"   {field.label}", "accent" if here else "muted")], width), line]
-            cursor = (x, len(lines) - 1) if here else cursor
+            lines.append(row([Span(f"   {field.label}", "accent" if here else "muted")], width))
+            rows, (x, y) = editor.render(
+                Span(" ❯ " if here else "   ", "accent"), width, max(1, min(field.lines, height - 1))
+            )
+            cursor = (x, len(lines) + y) if here else cursor
+            lines += rows
         return lines[: max(2, height)], cursor
 
 

@@ -94,12 +94,7 @@ class _Interface:
         screen = SetupScreen(self._screen)
         self._screen.listen([key for key in self._early if key.name == "background"])
         self._early = []
-        wizard, ending = (
-            asyncio.create_task(screen.run(self._arguments.config)),
-            asyncio.create_task(self._ending.wait()),
-        )
-        await asyncio.wait([wizard, ending], return_when=asyncio.FIRST_COMPLETED)
-        ending.cancel()
+        await self._unless_ended(wizard := asyncio.create_task(screen.run(self._arguments.config)))
         if not (wizard.done() and wizard.result()):
             raise UsageError(
                 "Set-up was left, and nothing was saved. `tiller init` starts it again."
@@ -114,7 +109,7 @@ class _Interface:
         if config.ui.mouse:
             self._terminal.use_mouse()
         if config.log_level == "debug":
-            screen.log = lambda: session.folder / "frames.jsonl"
+            screen.log, screen.masked = lambda: session.folder / "frames.jsonl", session.masked
         view = View(session, screen, self._editor)
         controls = Controls(view, lambda: self._end(0))
         screen.compose, screen.on_key = view.compose, controls.on_key
@@ -122,7 +117,14 @@ class _Interface:
         session.subscribe(self._on_event)
         gc.freeze()
         gc.enable()
-        if self._arguments.resume == "":
+        if session.awaits_trust:  # before anything is sent, since those settings may choose the model
+            screen.listen([key for key in self._early if key.name == "background"])
+            await self._unless_ended(asking := asyncio.create_task(session.invoke("trust")))
+            if asking.done():
+                view.on_event(events.Reported("trust", asking.result()))
+        if self._ending.is_set():
+            self._early = []
+        elif self._arguments.resume == "":
             session.send(commands.Invoke("resume"))
         elif prompt := " ".join(self._arguments.prompt):
             typed = self._editor.value
@@ -139,6 +141,12 @@ class _Interface:
         await asyncio.gather(*controls.tasks, return_exceptions=True)
         screen.compose = screen.on_key = None
         return view
+
+    async def _unless_ended(self, work: "asyncio.Task[Any]") -> None:
+        ending = asyncio.create_task(self._ending.wait())
+        await asyncio.wait([work, ending], return_when=asyncio.FIRST_COMPLETED)
+        ending.cancel()
+        work.cancel()
 
     def _on_event(self, event: events.Event) -> None:
         if isinstance(event, events.Quit):

@@ -46,11 +46,6 @@ def harmless(text: str) -> str:
     return _BIDI.sub("", inert(well_formed(text))).replace("\t", TAB)
 
 
-def visible(text: str) -> str:
-    """For what the user approves: nothing is hidden, so controls are spelled out."""
-    return "".join(c if c.isprintable() or c in "\n\t" else c.encode("unicode_escape").decode() for c in text)
-
-
 def between(spans: Iterable[Span], start: int, end: int) -> list[Span]:
     """The part between two columns."""
     found, column = [], 0

@@ -45,9 +45,6 @@ class Panels:
         if self._open.pop(name, None):
             self._disarm()
 
-    def close_unasked(self) -> None:
-        self._open = {name: panel for name, panel in self._open.items() if not panel.unasked}
-
     def handle(self, key: Key) -> bool:
         if self._held and key.name == "enter":
             self._confirm()

@@ -29,6 +29,7 @@ class Screen:
         self.theme = Theme(scheme_from_environment())
         self.focused: bool | None = None  # None if the terminal does not say
         self.log: Callable[[], Path] | None = None  # where frames are recorded
+        self.masked: Callable[[str], str] = str
         self._detected, self._chosen = self.theme.scheme, "auto"
         self._loop = asyncio.get_running_loop()
         self._next_frame: asyncio.TimerHandle | None = None
@@ -74,7 +75,7 @@ class Screen:
                 "at": round(time.monotonic() - self._began, 3),
                 "ms": round(cost * 1000, 3),
                 "size": size,
-                "data": written,
+                "data": self.masked(written),
             }
             with (
                 suppress(OSError),

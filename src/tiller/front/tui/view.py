@@ -65,7 +65,6 @@ class View:
             case events.Switched():
                 self._load()
             case events.TurnEnded(result=result):
-                self.panels.close_unasked()
                 away = self.screen.focused is False or (began and time.monotonic() - began > LONG_TURN_SECONDS)
                 if away and result.status != "cancelled":
                     self._notify("Tiller has finished" if result.status == "done" else "Tiller has stopped")

@@ -1,0 +1,226 @@
+"""Judges a call by the rules, the approval mode and the sandbox. Deny beats ask, and ask beats allow."""
+
+import os
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Literal
+
+from msgspec import Struct
+
+from tiller.agent import risks
+from tiller.agent.hooks import Invocation
+from tiller.agent.rules import Rule, of_kind
+from tiller.agent.tool import Effect
+from tiller.workspace import commandline, globs
+from tiller.workspace.commandline import CommandLine, Part
+from tiller.workspace.readonly import is_read_only
+from tiller.workspace.sandbox.bounds import is_within
+
+if TYPE_CHECKING:
+    from tiller.agent.agent import Agent
+
+Action = Literal["allow", "ask", "deny"]
+_STRICTNESS = {"allow": 0, "ask": 1, "deny": 2}
+READ_ONLY = {
+    "deny": "the session is read-only (--approval deny). Say what you would change instead",
+    "plan": "the session is in plan mode, which is read-only. Finish with your plan",
+}
+
+
+class Verdict(Struct):
+    action: Action
+    reason: str
+    rules: list[str] = []  # those that would allow it from now on
+    outside: bool = False  # it runs outside the sandbox
+
+
+def strictest(verdicts: list[Verdict]) -> Verdict:
+    action = max((verdict.action for verdict in verdicts), key=_STRICTNESS.__getitem__)
+    chosen = [verdict for verdict in verdicts if verdict.action == action]
+    rules = [rule for verdict in chosen for rule in verdict.rules] if all(verdict.rules for verdict in chosen) else []
+    reason = "; ".join(dict.fromkeys(verdict.reason for verdict in chosen))
+    return Verdict(action, reason, list(dict.fromkeys(rules)), any(verdict.outside for verdict in verdicts))
+
+
+class Policy:
+    def __init__(self, agent: "Agent") -> None:
+        self._agent, self._workspace, self._root = agent, agent.workspace, str(agent.workspace.root)
+
+    async def judge(self, invocation: Invocation) -> Verdict:
+        tool, arguments, mode = invocation.tool, invocation.arguments, self._agent.approval
+        assert tool
+        by_name, verdicts = self._ruled("tool", lambda rule: rule.matches(tool.name)), []
+        if invocation.effect is not Effect.READ and mode in READ_ONLY:
+            return Verdict("deny", READ_ONLY[mode])
+        if tool.subject == "command":
+            verdicts += await self._command(arguments["command"], arguments["unsandboxed"], bool(by_name))
+        elif tool.subject == "path":
+            verdicts.append(await self._path(arguments["path"], invocation.effect is not Effect.READ, bool(by_name)))
+        elif tool.subject == "job" and (job := self._workspace.shell.jobs.get(arguments["job"])) and job.outside:
+            verdicts.append(Verdict("ask", "the job runs outside the sandbox"))
+        elif invocation.effect is not Effect.READ and mode == "ask" and not by_name:
+            verdicts.append(Verdict("ask", "the approval mode is ask", [f"tool({tool.name})"]))
+        verdict = strictest([*verdicts, *filter(None, [by_name])] or [Verdict("allow", f"mode {mode}")])
+        return Verdict("deny", READ_ONLY[mode]) if verdict.outside and mode in READ_ONLY else verdict
+
+    def network(self, target: str) -> Verdict:
+        from tiller.workspace.sandbox import registries
+
+        is_registry = target in registries.registries()
+        if ruled := self._ruled("network", lambda r: r.matches(target) or (is_registry and r.pattern == "registries")):
+            return ruled
+        if is_registry and registries.needs_hidden_login(target):
+            return Verdict("deny", "it needs the user's login, which only a command outside the sandbox can use")
+        if is_registry:
+            return Verdict("ask", f"{target} is one of your package registries", ["network(registries)"])
+        is_local = target.startswith(("localhost:", "/"))
+        reason = "it is a service on this machine" if is_local else "there is no network until you allow it"
+        return Verdict("ask", reason, [f"network({target if is_local else target.rpartition(':')[0]})"])
+
+    def may_read(self, path: str) -> bool:
+        """For a search, which must leave out what could not be read by its name."""
+        return self._reading(path, path).action == "allow"
+
+    def _ruled(
+        self, kind: str, matches: Callable[[Rule], object], allows: Callable[[Rule], object] | None = None
+    ) -> Verdict | None:
+        """`allows` is a stricter test for the rules that allow."""
+        rules = self._agent.config.permissions
+        for action, texts in (("deny", rules.deny), ("ask", rules.ask)):
+            if texts and (rule := next(filter(matches, of_kind(texts, kind)), None)):
+                return Verdict("deny" if action == "deny" else "ask", f"the rule {rule.text} says {action}")
+        allowed = [*rules.allow, *self._agent.views.session.grants]
+        rule = next(filter(allows or matches, of_kind(allowed, kind)), None) if allowed else None
+        return Verdict("allow", f"the rule {rule.text}") if rule else None
+
+    def _ruled_path(self, kind: str, given: str, real: str, exactly: bool = False) -> Verdict | None:
+        def matches(rule: Rule) -> bool:
+            return any(rule.matches_path(path, self._root, anywhere=True) for path in {given, real})
+
+        return self._ruled(
+            kind, matches, lambda r: r.matches_path(real, self._root, False) and (r.is_exact or not exactly)
+        )
+
+    async def _path(self, path: str, writes: bool, allowed: bool) -> Verdict:
+        given = os.path.normpath(os.path.join(self._root, os.path.expanduser(path)))
+        if given.startswith("/tmp/") and not is_within(given, self._workspace.bounds.project):
+            await self._workspace.shell.confined()  # /tmp may be the sandbox's own
+        real = given if "\0" in path else str(self._workspace.resolve(path))
+        reading = self._reading(given, real)  # an edit shows the file too
+        return strictest([reading, self._writing(given, real, allowed)]) if writes else reading
+
+    def _reading(self, given: str, real: str) -> Verdict:
+        is_hidden = self._workspace.bounds.is_hidden(real)
+        if ruled := self._ruled_path("read", given, real, exactly=is_hidden):
+            return ruled
+        if is_hidden:
+            return Verdict("deny", f"{real} is among the keys, credentials and journals that are hidden from you")
+        return Verdict("allow", "it only reads")
+
+    def _writing(self, given: str, real: str, allowed: bool) -> Verdict:
+        workspace, mode = self._workspace, self._agent.approval
+        name = workspace.relative(real)
+        is_protected = workspace.bounds.is_protected(real) or workspace.bounds.is_protected(given)
+        exact = [f"write({globs.literal(name if '/' in name else './' + name)})"]
+        if ruled := self._ruled_path("write", given, real, exactly=is_protected):
+            return ruled
+        if is_protected:
+            return Verdict("ask", f"{name} is protected, since git or Tiller would obey it", exact)
+        if not workspace.is_writable(real):
+            return Verdict("ask", f"{name} is outside the project (--add-dir adds a folder)", exact)
+        if mode == "ask" and not allowed:
+            return Verdict(
+                "ask", "the approval mode is ask", [f"write({globs.literal(os.path.dirname(name) or '.')}/*)"]
+            )
+        return Verdict("allow", f"mode {mode}")
+
+    async def _command(self, command: str, wants_out: bool, allowed: bool) -> list[Verdict]:
+        shell, line = self._workspace.shell, commandline.parse(command)
+        is_confined = await shell.confined()
+        mode = self._agent.approval
+        # With no sandbox to lean on, a command is as dangerous as the user's own.
+        why = "" if allowed or mode != "ask" else "no rule allows"
+        why = why if is_confined or shell.choice == "off" else "there is no sandbox, and no rule allows"
+        ends_repository = [part for part in line.parts if risks.deletes_repository(part, self._root)]
+        outside = is_confined and bool(wants_out or ends_repository or any(map(risks.needs_credentials, line.parts)))
+        verdicts = [
+            Verdict("allow", f"mode {mode}", outside=outside),
+            *self._files_of(line, why, is_confined and not outside),
+        ]
+        for part in line.parts:
+            loss = "it deletes the git repository" if part in ends_repository else risks.loss_from(part)
+            verdicts += self._part(part, loss, why, outside)
+        if line.unclear or (outside and (line.reads or line.writes or not line.parts)):
+            kind = "unsandboxed" if outside else "shell"
+            reason = f"it cannot be judged: {line.unclear}" if line.unclear else "it would run outside the sandbox"
+            ruled = self._ruled(
+                kind, lambda r: r.matches(command), lambda r: r.pattern == "*" or (r.is_exact and r.matches(command))
+            )
+            verdicts.append(ruled or Verdict("ask", reason, [f"{kind}({_exactly(command)})"] * (len(command) < 200)))
+        return verdicts
+
+    def _part(self, part: Part, loss: str | None, why: str, outside: bool) -> Iterator[Verdict]:
+        """`why` is set if what no rule allows must ask."""
+        essence = " ".join(word.text for word in part.essence)
+        risky = [name for name in part.variables if outside or risks.RISKY_VARIABLE.fullmatch(name)]
+
+        def matches(rule: Rule) -> bool:
+            return rule.matches(part.text) or rule.matches(essence)
+
+        def allows(rule: Rule) -> bool:
+            # `git push *` does not reach as far as a forced push.
+            names_the_loss = rule.is_exact or any(map(risks.loss_from, commandline.parse(rule.pattern).parts))
+            return rule.pattern == "*" or (not risky and rule.matches(part.text) and (not loss or names_the_loss))
+
+        kind = "unsandboxed" if outside else "shell"
+        rules = self._agent.config.permissions
+        if outside and (barred := self._ruled("shell", matches, lambda rule: False)):
+            yield barred
+        if ruled := self._ruled(kind, matches, allows):
+            yield ruled
+        if rule := next((rule for rule in of_kind(rules.deny + rules.ask, "shell") if rule.could_match(part)), None):
+            yield Verdict("ask", f"`{part.source}` could turn out to be what {rule.text} is about")
+        if ruled or (not risky and (part.wraps or not part.words)) or not (loss or why or outside):
+            return
+        narrow = [] if risky else [f"{kind}({_exactly(part.text) if loss else risks.narrow_pattern(part)})"]
+        shown = " ".join([*(f"{name}=…" for name in risky), part.source]).strip()
+        if loss:
+            yield Verdict("ask", f"`{shown}` cannot be undone: {loss}", narrow)
+        elif outside and (risky or not risks.is_harmless_outside(part, self._root)):
+            yield Verdict("ask", f"`{shown}` would run outside the sandbox, with your credentials", narrow)
+        elif not outside and (risky or not is_read_only(part.source)):
+            yield Verdict("ask", f"{why} `{shown}`", narrow)
+
+    def _files_of(self, line: CommandLine, why: str, is_confined: bool) -> Iterator[Verdict]:
+        """The files that a command names. Those that it finds by itself are left to the sandbox."""
+        rules, workspace = self._agent.config.permissions, self._workspace
+        has_rules = any(of_kind(rules.deny + rules.ask, "read"))
+        for word in [*line.reads, *(word for part in line.parts for word in part.words[1:])][:1000]:
+            if "env" in word.text or has_rules or not is_confined:
+                given = os.path.normpath(os.path.join(self._root, os.path.expanduser(word.text.replace("\0", ""))))
+                workspace.secrets.watch(given)
+                if (
+                    os.path.lexists(given)
+                    and (verdict := self._reading(given, os.path.realpath(given))).action != "allow"
+                ):
+                    is_rule = verdict.reason.startswith("the rule")
+                    yield (
+                        verdict
+                        if is_rule or is_confined
+                        else Verdict("ask", f"it names {given}, which holds credentials")
+                    )
+        for word in line.writes:
+            given = os.path.normpath(os.path.join(self._root, os.path.expanduser(word.text.replace("\0", ""))))
+            if ruled := self._ruled_path("write", given, os.path.realpath(given)):
+                yield (
+                    ruled
+                    if word.known or ruled.action != "allow" or not why
+                    else Verdict("ask", f"{why} writing {word.source}")
+                )
+            elif why:
+                yield Verdict(
+                    "ask", f"{why} writing {word.source}", [f"write({globs.literal(word.text)})"] * word.known
+                )
+
+
+def _exactly(text: str) -> str:
+    return " ".join(text.split()).replace("*", r"\*")

@@ -1,0 +1,53 @@
+"""Checks what Tiller depends on, by trying it."""
+
+import os
+from typing import Any
+
+from tiller.app.assemble import workspace_for, workspace_root
+from tiller.journal.store import FileStore, new_id
+from tiller.models.endpoint import resolve
+from tiller.protocol.errors import UsageError
+from tiller.settings.keys import usable_keyring
+from tiller.settings.load import load
+
+_GET_BUBBLEWRAP = (
+    "Install bubblewrap: `sudo apt install bubblewrap`, or the same with dnf or pacman. It needs user namespaces, "
+    "which containers often lack; there, --sandbox off leaves the job to the container."
+)
+
+
+async def examine(
+    workspace: str | None, config: str | None, flags: dict[str, Any]
+) -> list[tuple[str, bool, list[str]]]:
+    """Each subject, whether Tiller can work with it, and what there is to say."""
+    root = workspace_root(workspace or ".")
+    settings = load(config, flags, root)
+    try:
+        endpoint = resolve(settings)
+        model = (True, [f"{endpoint.model} at {endpoint.address}"])
+    except UsageError as error:
+        model = (False, [str(error)])
+    store = FileStore(new_id())
+    shell = workspace_for(settings, root, store, "").shell
+    try:
+        await shell.confined()
+        backend, problems = (shell.sandbox.backend, shell.sandbox.problems) if shell.sandbox else (None, [])
+    finally:
+        await shell.close()
+        if store.folder.exists():
+            store.delete()
+    if backend:
+        lines = [f"{backend.name}; it passed its self-test", *problems, *backend.lacks]
+    elif shell.choice == "off":
+        lines = ["off, as the settings say. Commands run with all your rights"]
+    else:
+        lines = ["none, so commands that are not read-only ask", *problems]
+    if shell.choice != "off" and os.uname().sysname == "Linux" and not (backend and backend.name == "bubblewrap"):
+        lines.append(_GET_BUBBLEWRAP)
+    keys = "the system keyring" if usable_keyring() else "owner-only files, since there is no usable keyring"
+    return [
+        ("Settings", True, [str(settings.path), *settings.warnings]),
+        ("Model", *model),
+        ("Sandbox", bool(backend) or shell.choice == "off", lines),
+        ("Keys", True, [f"typed keys go to {keys}"]),
+    ]

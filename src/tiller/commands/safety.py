@@ -1,0 +1,78 @@
+"""Operations on what may run: the approval mode, rules and trust."""
+
+from typing import Literal, get_args
+
+from tiller.agent.rules import rule_for
+from tiller.commands.registry import Host, Skipped, operation, pick, table
+from tiller.protocol.commands import SetApproval, Submit
+from tiller.protocol.describe import fenced
+from tiller.protocol.dialogs import Option, Picker
+from tiller.protocol.errors import UsageError
+from tiller.protocol.events import Reported
+from tiller.protocol.text import visible
+from tiller.protocol.values import Approval, Outcome
+from tiller.settings.trust import trust
+
+_MODES = {
+    "auto": "work in the sandbox runs; anything beyond it asks",
+    "ask": "every change and command asks",
+    "plan": "read-only, and ends in a plan to approve",
+    "deny": "read-only",
+}
+
+
+@operation("permission", "permissions")
+async def permission(host: Host, mode: Approval | Literal["rules"] | None = None) -> Outcome:
+    """Set the approval mode, or list the rules."""
+    options = [Option(name, name, detail, name == host.agent.approval) for name, detail in _MODES.items()]
+    chosen = mode or await pick(host, "Approval mode", [*options, Option("rules", "Show the rules")])
+    if chosen != "rules":
+        host.send(SetApproval(next(known for known in get_args(Approval) if known == chosen)))
+        return Outcome(f"The approval mode is **{chosen}**: {_MODES[chosen]}.", chosen)
+    rules = host.agent.config.permissions
+    lists = {
+        "deny": rules.deny,
+        "ask": rules.ask,
+        "allow": list(dict.fromkeys([*rules.allow, *host.agent.views.session.grants])),
+    }
+    rows = [(action, f"`{rule}`") for action, texts in lists.items() for rule in texts]
+    return Outcome(table(("Action", "Rule"), list(rows)) if rows else "There are no rules. /rule adds one.", lists)
+
+
+@operation("rule")
+async def add_rule(host: Host, action: Literal["allow", "ask", "deny"], rule: str) -> Outcome:
+    """Save a rule for this project, such as `/rule deny shell(git push *)`."""
+    path = host.preferences.save_rules(action, [rule_for(rule).text])
+    host.configure()
+    return Outcome(f"Saved in `{host.agent.workspace.relative(path)}`.")
+
+
+@operation("plan")
+async def plan(host: Host, task: str | None = None) -> Outcome:
+    """Switch to plan mode: explore read-only, and end in a plan to approve or edit."""
+    host.send(SetApproval("plan"))
+    if task:
+        host.send(Submit(task, mentions=True))
+    return Outcome("" if task else "Plan mode is on. Describe the task.")
+
+
+@operation("trust")
+async def trust_project(host: Host) -> Outcome:
+    """Review this project's own settings, and let them take effect until they change."""
+    host.configure()
+    if not (untrusted := host.preferences.settings.untrusted):
+        return Outcome("This project has no settings that wait for your trust.")
+    if not host.agent.interactive:
+        raise UsageError("There is no one to ask. --trust accepts a project's settings for one run.")
+    shown = (f"`{host.agent.workspace.relative(path)}`\n\n{fenced(visible(text), 'json5')}" for path, text in untrusted)
+    host.agent.emit(Reported("trust", Outcome("\n\n".join(["This project has settings of its own:", *shown]))))
+    options = [
+        Option("no", "Go on without them"),
+        Option("yes", "Trust them", "they can allow commands and choose the model"),
+    ]
+    if await host.agent.dialogs.ask(Picker("Trust these settings?", options), by_model=True) != "yes":
+        raise Skipped
+    for path, text in untrusted:  # what was shown, whatever the file holds by now
+        trust(path, text)
+    host.configure()
+    return Outcome("They are in effect, until they change.")

@@ -1,0 +1,92 @@
+"""One running command: its pipes and its state."""
+
+import asyncio
+import os
+
+from tiller.protocol.errors import ToolError
+from tiller.workspace.channel import Channel
+from tiller.workspace.output import MAX_LOG_BYTES, Output
+
+_FLOOD_PAUSE = 0.01
+
+
+class Command:
+    def __init__(
+        self, number: int, text: str, channel: Channel, output: Output, stdout: int, stdin: int | None
+    ) -> None:
+        self.channel = channel
+        self.outside = False  # there is a sandbox, and it runs outside it
+        self.number, self.text, self.output = number, text, output
+        self.pid: int | None = None
+        self.exit_code: int | None = None  # the shell's; negative for a signal
+        self.error: str | None = None
+        self.job: int | None = None
+        self.stopped = False
+        self.released = asyncio.Event()  # the shell has ended, or the user will not wait for that
+        self.gone = asyncio.Event()  # all that it started has ended
+        self._stdout: int | None = stdout
+        self._stdin = stdin
+        self._loop = asyncio.get_running_loop()
+        os.set_blocking(stdout, False)
+        self._listen()
+
+    @property
+    def state(self) -> str:
+        if not self.gone.is_set():
+            return "running"
+        return self.error or ("cancelled" if self.stopped else f"exited with code {self.exit_code}")
+
+    async def send(self, text: str, close: bool) -> None:
+        if self._stdin is None:
+            raise ToolError(f"Job {self.job} takes no input: it has ended, or was not started with `background`.")
+        data = memoryview(text.encode())
+        try:
+            async with asyncio.timeout(10):
+                while data and self._stdin is not None:
+                    try:
+                        data = data[os.write(self._stdin, data) :]
+                    except BlockingIOError:
+                        await asyncio.sleep(0.01)
+        except (BrokenPipeError, TimeoutError):
+            raise ToolError(f"Job {self.job} is not reading its input; {len(data)} bytes were not sent.") from None
+        if close:
+            self._close_input()
+
+    def drain(self) -> None:
+        """Take what is in the pipe now, which no survivor can make endless."""
+        if self._stdout is None:
+            return
+        try:
+            data = os.read(self._stdout, 1 << 16 if self.exit_code is None else 1 << 20)
+        except BlockingIOError:
+            return
+        if not data:
+            self._close_output()
+            return
+        self.output.write(data)
+        if self.job and self.output.total_bytes > MAX_LOG_BYTES:  # a flood must not keep a core busy for hours
+            self._loop.remove_reader(self._stdout)
+            self._loop.call_later(_FLOOD_PAUSE, self._listen)
+
+    def finish(self) -> None:
+        self.drain()
+        self._close_output()
+        self._close_input()
+        self.released.set()
+        self.gone.set()
+
+    def _listen(self) -> None:
+        if self._stdout is not None:
+            self._loop.add_reader(self._stdout, self.drain)
+
+    def _close_output(self) -> None:
+        if self._stdout is not None:
+            self._loop.remove_reader(self._stdout)
+            os.close(self._stdout)
+            self._stdout = None
+            self.output.write(b"")
+
+    def _close_input(self) -> None:
+        if self._stdin is not None:
+            os.close(self._stdin)
+            self._stdin = None

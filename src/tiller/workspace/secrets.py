@@ -1,0 +1,206 @@
+"""Finds secrets in text, and puts a placeholder in the place of each."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
+from hashlib import blake2b
+from pathlib import Path
+
+from tiller.settings.home import home, write_private
+
+PLACEHOLDER = r"\[masked:[0-9a-f]{8}\]"
+LONGEST = 16_384  # no secret is taken to be longer, which bounds what a stream holds back
+MAX_ENV_BYTES, MAX_SCANNED_FOLDERS = 1 << 20, 300
+
+_NAME = (
+    r"(?i)KEY(?!BOARD|MAP|WORD)|TOKEN(?!IZER)|SECRET|PASSW|PASSPHRASE|CREDENTIAL"
+    r"|(^|_)(PASS|PAT|DSN|SALT|AUTH)($|_)|._PWD$"
+)
+_NOT_ITS_NAME = (
+    r"(?i)_(FILE|PATH|DIR|SOCK|URL|URI|NAME|TYPE|USER|USERNAME|HEADER|LABEL|ALGORITHM|PROVIDER)$|^GIT_CONFIG_KEY"
+)
+_URL_PASSWORD = r"://[^\s/:@\"']{0,200}:(?![$%{<*\[])([^\s/@\"']{1,500})@[\w\[]"
+_ASSIGNMENT = r"""(?m)^[ \t#]*(?:export[ \t]+)?([\w.-]+)[ \t]*=[ \t]*(?:"([^"]*)"|'([^']*)'|(.*?)(?:[ \t]+#.*)?$)"""
+_PRIVATE_KEY = "PRIVATE KEY"
+# Something that must occur, which is quick to look for, and the pattern. A group marks the secret part.
+_FORMATS = (
+    (("sk-",), r"sk-(?<![\w-]sk-)(?=[\w-]{0,200}\d)[\w-]{20,}"),
+    (("k_live_", "k_test_"), r"\b[sr]k_(?:live|test)_\w{16,}"),
+    (("ghp_", "gho_", "ghs_", "ghu_", "ghr_", "github_pat_"), r"g(?:h[posur]|ithub_pat)_\w{30,}"),
+    (("glpat-",), r"glpat-[\w.-]{20,}"),
+    (("AKIA", "ASIA"), r"A[KS]IA[0-9A-Z]{16}\b"),
+    (("AIza", "ya29."), r"AIza[\w-]{35}|ya29\.[\w.-]{40,}"),
+    (("xox",), r"xox[abeprs]-[\w-]{10,}"),
+    (("npm_", "hf_", "gsk_", "xai-", "pypi-"), r"\b(?:npm_|hf_|gsk_|xai-|pypi-AgE)[A-Za-z0-9][A-Za-z0-9-]{30}[\w-]*"),
+    (("eyJ",), r"eyJ(?<![\w-]eyJ)[\w-]{8,}+\.eyJ[\w-]{8,}+\.[\w-]{8,}"),
+    (("://",), _URL_PASSWORD),
+    (
+        ("KEY=", "TOKEN=", "SECRET=", "PASSWORD=", "_authToken="),
+        r"(?m)(?:KEY|TOKEN|SECRET|PASSWORD|_authToken)=[\"']?(?=[^\s]{0,99}\d)(?=[^\s]{0,99}[A-Za-z])(\w[\w+/=@#!%^&*.-]{11,})[\"']?\r?$",
+    ),
+    (("_access_key",), r"aws_secret_access_key\s*=\s*([\w+/]{40})"),
+)
+_ANCHORS = tuple(anchor for anchors, _ in _FORMATS for anchor in anchors)
+
+
+def is_env_file(name: str) -> bool:
+    name = name.lower()
+    is_example = name.endswith(("example", "sample", "template", "dist"))
+    return (name.startswith(".env.") or name.endswith(".env") or name == ".envrc") and not is_example
+
+
+class Secrets:
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._known: dict[str, tuple[int, int]] = {}  # text to look for, and the span of it that is secret
+        self._watched: dict[str, int] = {}  # folders and env files, with the time at which each was read
+        self._handed_out: set[str] = set()
+        self._scanned = False
+        for name, value in os.environ.items():
+            self._learn(name, value, in_file=False)
+        self._look_in(str(root))
+
+    def add(self, value: str) -> None:
+        for line in filter(lambda line: len(line) >= 8 and not line.startswith("-----"), value.splitlines()):
+            self._known[line] = (0, len(line))
+
+    def refresh(self) -> None:
+        """Catch up with the env files. The first call also looks for them two folders deep."""
+        for path, read_at in list(self._watched.items()):
+            if _modified(path) != read_at:
+                self._look_in(path) if os.path.isdir(path) else self.watch(path)
+        folders = [] if self._scanned else [(str(self._root), 0)]
+        for folder, depth in folders:
+            inner = self._look_in(folder)
+            folders += ((one, depth + 1) for one in inner[: MAX_SCANNED_FOLDERS - len(folders)] if depth < 2)
+        self._scanned = True
+
+    def watch(self, path: str) -> None:
+        """Learn from a file, if it is an env file."""
+        if is_env_file(os.path.basename(path)):
+            self._watched[path] = _modified(path)
+            with suppress(OSError):
+                if os.path.isfile(path) and os.path.getsize(path) <= MAX_ENV_BYTES:
+                    for name, *forms in re.findall(_ASSIGNMENT, Path(path).read_text("utf-8-sig", "replace")):
+                        self._learn(name, "".join(forms).strip(), in_file=True)
+
+    def mask(self, text: str, table: dict[str, str] | None = None) -> str:
+        """`table` is filled with what each placeholder stands for."""
+        pieces, done = [], 0
+        for start, end in self._spans(text):
+            value = text[start:end]
+            name = f"[masked:{blake2b(value.encode(errors='replace'), digest_size=4, key=self._salt).hexdigest()}]"
+            pieces += [text[done:start], name]
+            self._handed_out.add(name)
+            done = end
+            if table is not None:
+                table[name] = value
+        return "".join([*pieces, text[done:]]) if pieces else text
+
+    def placeholder_in(self, text: str) -> str | None:
+        found = re.findall(PLACEHOLDER, text) if "[masked:" in text else []
+        return next((name for name in found if name in self._handed_out), None)
+
+    def safe_end(self, text: str) -> int:
+        """How much of an unfinished stream can be masked and let go: no secret can straddle that point."""
+        window = max(0, len(text) - LONGEST)
+        line = max(text.rfind("\n", window), text.rfind("\r", window), window - 1) + 1
+        rest, end = text[line:], len(text)
+        if rest and ("-----" in rest or any(anchor in rest for anchor in _ANCHORS)):
+            end = line
+        elif rest:  # the last word may yet become one
+            end = line + len(rest.rstrip(_WORD_CHARACTERS))
+        for needle in self._known:
+            start = text.find(needle[0], max(line, len(text) - len(needle) + 1))
+            while 0 <= start < end and not needle.startswith(text[start:]):
+                start = text.find(needle[0], start + 1)
+            end = start if 0 <= start < end else end
+        opened = text.rfind("-----BEGIN", window)
+        if opened >= 0 and _PRIVATE_KEY in text[opened : opened + 50] and "-----END" not in text[opened:end]:
+            end = min(end, opened)
+        nearby = max(0, end - LONGEST)
+        return next((nearby + a for a, b in self._spans(text[nearby:]) if nearby + a < end < nearby + b), end)
+
+    def _spans(self, text: str) -> list[tuple[int, int]]:
+        merged: list[tuple[int, int]] = []
+        for start, end in sorted(self._found(text)):
+            if merged and start < merged[-1][1]:
+                merged[-1] = (merged[-1][0], max(end, merged[-1][1]))
+            else:
+                merged.append((start, end))
+        return merged
+
+    def _found(self, text: str) -> Iterator[tuple[int, int]]:
+        for needle, (start, end) in self._known.items():
+            at = text.find(needle)
+            while at >= 0:
+                yield at + start, at + end
+                at = text.find(needle, at + len(needle))
+        for anchors, pattern in _FORMATS:
+            if any(map(text.__contains__, anchors)):
+                yield from (match.span(match.lastindex or 0) for match in re.finditer(pattern, text))
+        if _PRIVATE_KEY in text:  # line by line, so that a file keeps its line numbers
+            for block in re.finditer(r"PRIVATE KEY(?: BLOCK)?-----(?:(?!-----).){40,16384}+", text, re.DOTALL):
+                if "BEGIN" in text[max(0, block.start() - 30) : block.start()]:
+                    lines = re.compile(r"(?<!\\)[A-Za-z0-9+/=]{16,}|(?<=\\n)[A-Za-z0-9+/=]{16,}").finditer(
+                        text, *block.span()
+                    )
+                    yield from (line.span() for line in lines)
+
+    def _learn(self, name: str, value: str, in_file: bool) -> None:
+        for password in re.findall(_URL_PASSWORD, value) if "://" in value else ():
+            self._learn("PASSWORD", password, in_file=False)
+        if (
+            len(value) < 4
+            or "://" in value
+            or re.fullmatch(r"(?i)[\d.]{1,15}|true|false|none|null|\$\{?\w+\}?|[~.]?/[\w./-]*", value)
+        ):
+            return
+        is_random = in_file and re.fullmatch(r"(?=.*\d)(?=.*[a-z])(?=.*[A-Z])[\w+/=]{24,}", value)
+        if not (is_random or (re.search(_NAME, name) and not re.search(_NOT_ITS_NAME, name))):
+            return
+        if len(value) >= 12 or (len(value) >= 8 and not value.isalpha()):
+            self.add(value.replace("\\n", "\n"))
+        else:  # a plain word such as `postgres` is a secret only where it is assigned
+            for lead in (f"{name}{sign}{quote}" for sign in ("=", " = ") for quote in ("", '"', "'")):
+                self._known[lead + value] = (len(lead), len(lead) + len(value))
+
+    def _look_in(self, folder: str) -> list[str]:
+        """Returns the folders in it that are worth a look."""
+        inner = []
+        if folder == str(self._root):
+            self._watched[folder] = _modified(folder)
+        with suppress(OSError), os.scandir(folder) as entries:
+            for entry, _ in zip(entries, range(2000), strict=False):
+                if entry.is_dir(follow_symlinks=False):
+                    inner += [entry.path] * (entry.name[0] != "." and entry.name not in ("node_modules", "target"))
+                elif "env" in entry.name.lower() and self._watched.get(entry.path) != _modified(entry.path):
+                    self.watch(entry.path)
+        return inner
+
+    @cached_property
+    def _salt(self) -> bytes:
+        """The same in every session, so that placeholders are; and secret, so that they confirm no guess."""
+        path = home() / "keys" / "salt"
+        with suppress(OSError):
+            return path.read_bytes()[:32]
+        salt = os.urandom(32)
+        with suppress(OSError):
+            write_private(path, salt)
+        return salt
+
+
+_WORD_CHARACTERS = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+/=.:@"
+
+
+def restored(text: str, table: dict[str, str]) -> str:
+    return re.sub(PLACEHOLDER, lambda found: table.get(found[0], found[0]), text) if table else text
+
+
+def _modified(path: str) -> int:
+    try:
+        return os.stat(path).st_mtime_ns
+    except OSError:
+        return 0
