@@ -51,6 +51,7 @@ bash -eo pipefail -lc "cd . && sh -c 'git clean -fd'"
 find . -exec git clean -fd {} \;
 find . -name x -execdir sh -c 'git clean -fd' \;
 eval 'git clean -fd'
+env -S 'git clean'
 timeout -s KILL 5 nice -n 3 nohup git clean -fd
 time sudo -u me git clean -fd
 /usr/bin/git -C . -c a=b clean -fd
@@ -81,7 +82,7 @@ echo git clean | sh
 echo clean | xargs git
 eval "$X"
 sh -c "$X"
-env -S 'git clean'
+env -S 'A=1 sh'
 gi\⏎t clean
 echo "unclosed
 """

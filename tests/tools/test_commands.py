@@ -174,7 +174,9 @@ async def test_commands_work_again_after_one_kills_its_parent(project):
 
 
 async def test_commands_that_cannot_start_say_why(project):
-    too_long, nul = await project.results(shell("echo " + "x" * 900_000), shell("echo \0"), token_budget=10**7)
+    too_long, nul = await project.results(
+        shell("echo " + "x" * 900_000), shell("echo \0"), token_budget=10**7, permissions={"allow": ["shell(*)"]}
+    )
     assert "write_file" in too_long and "NUL" in nul
 
 
