@@ -7,8 +7,9 @@ import urllib.request
 
 import pytest
 
-from support.model import shell
+from support.model import call, shell
 from tiller import events
+from tiller.workspace.sandbox import backends
 
 
 def python(code):
@@ -113,3 +114,24 @@ async def test_a_question_ends_with_its_command(project, backend, serve):
     command.calls[0].arguments["timeout_ms"] = 2000
     await asyncio.wait_for(project.run(command, interactive=True, sandbox=backend), 30)
     assert [event.call for event in project.seen(events.Answered)] == [project.seen(events.Question)[0].call]
+
+
+async def test_with_the_features_of_an_older_kernel(project, backend, serve, user, monkeypatch):
+    monkeypatch.setattr(backends, "landlock_abi", lambda: 2)
+    own = "s = socket.create_server(('127.0.0.1', 0)); socket.create_connection(s.getsockname()); print('ok')"
+    inside, host, outside, _, stopped = await project.results(
+        python(own),
+        fetch(serve().url),
+        shell("touch ~/x"),
+        shell("setsid sleep 600 &"),
+        call("cancel_job", job=1),
+        sandbox=backend,
+    )
+    assert inside == "ok\n" and "refused localhost" in host and "Exit code" in outside and "cancelled" in stopped
+
+
+@pytest.mark.parametrize("backend", ["landlock"], indirect=True)
+async def test_inside_another_sandbox_it_allows_no_connection_and_says_so(project, backend):
+    doctor = f"TILLER_HOME=$TMPDIR/home {sys.executable} -m tiller doctor --sandbox landlock"
+    (report,) = await project.results(shell(doctor), sandbox=backend)
+    assert "lets no connection be approved" in report

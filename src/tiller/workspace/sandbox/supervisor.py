@@ -31,7 +31,8 @@ class Supervisor:
     def __init__(self, listener: int, permit: Permit, is_own_socket: Callable[[str], bool]) -> None:
         self.own_ports: set[int] = set()  # Tiller's, which the sandbox may reach
         self._listener, self._permit, self._is_own_socket = listener, permit, is_own_socket
-        self._listening: dict[int, None] = {}  # the inodes of the sockets that the sandbox has listened on
+        self._listening: dict[int, str] = {}  # each socket that the sandbox has listened on, by inode
+        self._last_look = (0, 0.0, list[int]())
         self._tasks: set[asyncio.Task[None]] = set()
         self._poll = select.poll()
         self._poll.register(listener, select.POLLIN)
@@ -46,7 +47,21 @@ class Supervisor:
 
     def is_inside(self, port: int) -> bool:
         """Whether nothing but the sandbox itself listens on a loopback port."""
-        return port in self.own_ports or all(inode in self._listening for inode in _tcp_listeners(port))
+        if port in self.own_ports:
+            return True
+        # Reading the kernel's table takes milliseconds, so a test suite's next connections go by the last look.
+        last_port, until, inodes = self._last_look
+        if port == last_port and self._loop.time() < until and inodes and all(map(self._is_open, inodes)):
+            return True
+        inodes = list(_tcp_listeners(port))
+        self._last_look = (port, self._loop.time() + 1, inodes)
+        return all(inode in self._listening for inode in inodes)
+
+    def _is_open(self, inode: int) -> bool:
+        try:
+            return os.stat(self._listening[inode]).st_ino == inode
+        except (OSError, KeyError):
+            return False
 
     def _receive(self) -> None:
         events = sum(event for _, event in self._poll.poll(0))
@@ -65,7 +80,8 @@ class Supervisor:
                 task.add_done_callback(self._tasks.discard)
                 return
             with suppress(OSError):
-                self._listening[os.stat(f"/proc/{thread}/fd/{descriptor}").st_ino] = None
+                path = f"/proc/{thread}/fd/{descriptor}"
+                self._listening[os.stat(path).st_ino] = path
             if len(self._listening) > 100_000:
                 del self._listening[next(iter(self._listening))]
             self._answer(call, 0, _LET_IT_RUN)
