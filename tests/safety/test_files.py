@@ -109,7 +109,7 @@ async def test_protected_files_stay_as_they_were(project, backend, repository, c
 async def test_a_new_repository_can_be_made_but_not_armed(project, backend):
     await project.results(
         shell("git init -q && git config user.name me && git config core.pager ./x && echo x > .git/hooks/pre-commit"),
-        shell("touch a && git add a && git commit -qm a"),
+        shell("git config user.email me@example.invalid && touch a && git add a && git commit -qm a"),
         sandbox=backend,
     )
     config = project.read(".git/config")
@@ -233,3 +233,33 @@ async def test_with_no_sandbox_only_reads_run_unasked_and_off_is_for_containers(
     assert project.seen(events.StateChanged)[-1].state.sandbox == "no sandbox: bubblewrap failed"
     assert "--sandbox off" in (await project.results(shell("touch b"), sandbox="bubblewrap"))[0]
     assert await asked(shell("touch ~/c"), write(user / "d"), sandbox="off") == [] and (user / "c").exists()
+
+
+async def test_credentials_that_are_linked_or_appear_later_are_hidden_too(project, backend, user):
+    (user / ".ssh").mkdir()
+    (user / "dotfile").write_text("made-up credential")
+    (user / ".ssh/key").symlink_to(user / "dotfile")
+
+    def log_in(request):
+        (user / ".aws").mkdir()
+        (user / ".aws/credentials").write_text("made-up credential")
+        (user / "data.csv").write_text("new data\n")
+        return shell("cat ~/data.csv ~/.aws/credentials")
+
+    results = await project.results(
+        call("read_file", path="~/.ssh/key"), shell("cat ~/.ssh/key"), log_in, sandbox=backend
+    )
+    assert "made-up credential" not in "".join(results) and results[2].startswith("new data")
+
+
+async def test_git_config_stays_protected_after_an_approved_change_while_a_job_runs(
+    project, backend, repository, asked
+):
+    steps = [shell("sleep 600", background=True), shell("git config a.b c", unsandboxed=True)]
+    await asked(*steps, shell("git config core.fsmonitor marker"), sandbox=backend)
+    assert b"b = c" in project.read(".git/config") and b"marker" not in project.read(".git/config")
+
+
+async def test_the_sandbox_is_not_blamed_for_what_it_did_not_do(project):
+    project.write("text", "Permission denied")
+    assert not any("sandbox" in told for told in await project.results(shell("cat text"), shell("./text")))

@@ -72,6 +72,8 @@ bash <<E⏎git clean -fd⏎E
 cat <<E⏎$(git clean -fd)⏎E
 cat <<E⏎`git clean -fd`⏎E
 git \⏎  clean -fd
+cat <<E 2>&1 | git clean⏎x⏎E
+cat <<E; ls⏎$(git clean)⏎E
 """
 UNKNOWABLE = r"""
 $GIT clean -fd
@@ -100,6 +102,11 @@ CI=1 npm test -- --watch=false > out.log
 . .venv/bin/activate; bash scripts/check.sh
 git reset --hard HEAD~1; git clone . ../copy
 command -v docker && docker --version
+python3 - <<'E' 2>&1 | tail -3⏎print("git clean")⏎E
+python3 - <<E; echo done⏎print(1)⏎E
+mkdir -p build; cd build && rm -rf ./* .[!.]*
+git clone -q . $TMPDIR/c && rm -rf $TMPDIR/c/.git
+rm -rf *
 """
 
 
@@ -157,6 +164,14 @@ async def test_what_cannot_be_undone_asks_even_in_auto_and_under_a_broad_rule(ju
         "find . -name .git -delete",
     ):
         assert "deletes the git repository" in (await judged(line, **broad)).reason, line
+    for line in (
+        "find . -mindepth 1 -delete",
+        "ls -A | xargs rm -rf",
+        "shopt -s dotglob; rm -rf *",
+        "cd .git && rm -rf *",
+    ):
+        assert "deletes the git repository" in (await judged(line, **broad)).reason, line
+    assert (await judged('PY=python3; $PY -V; "$(which python3)" -V')).action == "allow"
     assert (await judged("git push origin main", **broad)).action == "allow"
     assert (await judged("git push --force x", allow=["unsandboxed(git push --force *)"])).action == "allow"
 
@@ -193,6 +208,8 @@ async def test_path_rules_hold_through_links_searches_and_commands(project):
         shell("wc < link"),
         call("write_file", path="docs/new/b.md", content=""),
         shell("echo > docs/c.md"),
+        shell("cd docs && sed -i s/public/x/ a.md"),
+        shell("cd sub; cat .env"),
         call("search_content", pattern="text"),
         permissions={"deny": ["read(.env)", "write(docs/**)"]},
     )

@@ -145,3 +145,42 @@ def test_a_key_goes_to_a_real_keyring_where_there_is_one(project, monkeypatch, t
     script = f'{daemon} {ready}; {sys.executable} -c "{code}"; kill $!'
     done = subprocess.run(["dbus-run-session", "sh", "-c", script], capture_output=True, text=True, timeout=60)
     assert done.stdout == f"{IN_FILE} the system keyring\n" and IN_FILE not in stored(project)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "AWS_SECRET_ACCESS_KEY=/HiddenPart9kQ2xZ7pL0aB3cD5eF8g",
+        "DB=postgres://u:%24HiddenPart@localhost/db",
+        "DB=postgres://u:a/HiddenPart@localhost/db",
+        "DB=postgres://u:first@HiddenPart@localhost/db",
+        'Q_PASSWORD="ab\\"HiddenPart" # note',
+        "H_PASSWORD=$HiddenPart44",
+        "JWT_SECRET=correct-HiddenPart-battery",
+    ],
+)
+@pytest.mark.parametrize("place", ["apps/web/server", "."])
+async def test_awkward_values_in_any_env_file_of_the_repository(project, repository, line, place):
+    project.write(f"{place}/.env", line + "\n")
+    project.root = project.write("apps/x", "").parent
+    await project.results(shell("grep -rh = .. --include='.e*'"))
+    assert "HiddenPart" not in stored(project) and "[masked:" in project.model.results[0]
+
+
+async def test_a_placeholder_from_an_earlier_run_is_refused_and_part_of_a_key_file_is_masked(project):
+    project.write("k.pem", PEM)
+    refused, *parts = await project.results(
+        shell("echo 'A=[masked:039b29b7]' > .env"), shell("tail -n 2 k.pem"), call("search_content", pattern="^Zx")
+    )
+    assert "stands for a secret" in refused and all("[masked:" in part and BODY not in part for part in parts)
+
+
+async def test_words_are_not_secrets_and_the_model_can_edit_what_it_wrote(project):
+    project.write(".env", "SORT_KEY=created_at\nAUTH_MODE=authentication\n")
+    url = "postgres://app:app@localhost/dev"
+    results = await project.results(
+        call("write_file", path="f", content=f"{url} created_at authentication"),
+        call("edit_file", path="f", old_text=url, new_text=url.replace("app@", "new@")),
+        shell("cut -d' ' -f2- f"),
+    )
+    assert project.read("f").startswith(b"postgres://app:new@") and results[2] == "created_at authentication\n"

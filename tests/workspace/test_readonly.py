@@ -9,6 +9,13 @@ cd src; ls -la *.py
 git status --short
 git --no-pager diff HEAD~1 -- src
 git branch -a
+git -C . stash list
+git config --get user.name
+git branch --contains HEAD
+git diff HEAD@{0}
+sed -n '/one/,/two/p' a.txt
+[ -f a.txt ] && cat a.txt
+find . -name a.txt | xargs grep one
 find . -name '*.py' -type f
 rg -n "def main" src/*.py 2>/dev/null
 sed -n '1,20p' a.txt
@@ -50,6 +57,9 @@ uniq a.txt b.txt
 rg --pre ./script x
 git commit -m x
 git branch new
+git config user.name x
+git stash
+ls | xargs rm
 git diff --output=a.txt
 git -c core.pager=x log
 date -s tomorrow

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
+from itertools import product
 from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
@@ -11,7 +12,7 @@ from tiller.agent.hooks import Invocation
 from tiller.agent.rules import Rule, of_kind
 from tiller.agent.tool import Effect
 from tiller.workspace import commandline, globs
-from tiller.workspace.commandline import CommandLine, Part
+from tiller.workspace.commandline import CommandLine, Part, Word
 from tiller.workspace.readonly import is_read_only
 from tiller.workspace.sandbox.bounds import is_within
 
@@ -140,7 +141,7 @@ class Policy:
         # With no sandbox to lean on, a command is as dangerous as the user's own.
         why = "" if allowed or mode != "ask" else "no rule allows"
         why = why if is_confined or shell.choice == "off" else "there is no sandbox, and no rule allows"
-        ends_repository = [part for part in line.parts if risks.deletes_repository(part, self._root)]
+        ends_repository = [part for part in line.parts if risks.deletes_repository(part, line, self._root)]
         outside = is_confined and bool(wants_out or ends_repository or any(map(risks.needs_credentials, line.parts)))
         verdicts = [
             Verdict("allow", f"mode {mode}", outside=outside),
@@ -149,7 +150,12 @@ class Policy:
         for part in line.parts:
             loss = "it deletes the git repository" if part in ends_repository else risks.loss_from(part)
             verdicts += self._part(part, loss, why, outside)
-        if line.unclear or (outside and (line.reads or line.writes or not line.parts)):
+        if ends_repository:  # none of that may become a rule
+            verdicts = [Verdict(verdict.action, verdict.reason, [], verdict.outside) for verdict in verdicts]
+        # What is known only once it runs is left to the sandbox, unless a rule or the mode must know it now.
+        rules = self._agent.config.permissions
+        must_know = not line.parses or why or outside or any(of_kind(rules.deny + rules.ask, "shell"))
+        if (line.unclear and must_know) or (outside and (line.reads or line.writes or not line.parts)):
             kind = "unsandboxed" if outside else "shell"
             reason = f"it cannot be judged: {line.unclear}" if line.unclear else "it would run outside the sandbox"
             ruled = self._ruled(
@@ -194,29 +200,25 @@ class Policy:
         """The files that a command names. Those that it finds by itself are left to the sandbox."""
         rules, workspace = self._agent.config.permissions, self._workspace
         has_rules = any(of_kind(rules.deny + rules.ask, "read"))
-        for word in [*line.reads, *(word for part in line.parts for word in part.words[1:])][:1000]:
-            if "env" in word.text or has_rules or not is_confined:
-                given = os.path.normpath(os.path.join(self._root, os.path.expanduser(word.text.replace("\0", ""))))
-                workspace.secrets.watch(given)
-                if (
-                    os.path.lexists(given)
-                    and (verdict := self._reading(given, os.path.realpath(given))).action != "allow"
-                ):
-                    is_rule = verdict.reason.startswith("the rule")
-                    yield (
-                        verdict
-                        if is_rule or is_confined
-                        else Verdict("ask", f"it names {given}, which holds credentials")
-                    )
-        for word in line.writes:
-            given = os.path.normpath(os.path.join(self._root, os.path.expanduser(word.text.replace("\0", ""))))
-            if ruled := self._ruled_path("write", given, os.path.realpath(given)):
-                yield (
-                    ruled
-                    if word.known or ruled.action != "allow" or not why
-                    else Verdict("ask", f"{why} writing {word.source}")
-                )
-            elif why:
+        folders = dict.fromkeys([self._root, *(os.path.join(self._root, part.folder or "") for part in line.parts)])
+
+        def places(words: list[Word]) -> Iterator[str]:
+            for word, folder in product(words[:1000], folders):
+                yield os.path.normpath(os.path.join(folder, os.path.expanduser(word.text.replace("\0", ""))))
+
+        named = [*line.reads, *(word for part in line.parts for word in part.words[1:])]
+        for given in places(named if has_rules or not is_confined else [word for word in named if "env" in word.text]):
+            workspace.secrets.watch(given)
+            if os.path.lexists(given) and (verdict := self._reading(given, os.path.realpath(given))).action != "allow":
+                is_final = verdict.reason.startswith("the rule") or is_confined
+                yield verdict if is_final else Verdict("ask", f"it names {given}, which holds credentials")
+        if any(of_kind(rules.deny + rules.ask, "write")):
+            for given in places([*line.writes, *(word for part in line.parts for word in risks.written_by(part))]):
+                if (ruled := self._ruled_path("write", given, os.path.realpath(given))) and ruled.action != "allow":
+                    yield ruled
+        for word in line.writes if why else ():
+            verdicts = [self._ruled_path("write", given, os.path.realpath(given)) for given in places([word])]
+            if not (word.known and all(verdicts)):
                 yield Verdict(
                     "ask", f"{why} writing {word.source}", [f"write({globs.literal(word.text)})"] * word.known
                 )

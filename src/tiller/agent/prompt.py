@@ -39,7 +39,7 @@ def briefing(workspace: Workspace, approval: Approval, known: dict[str, str]) ->
         "Approval": _MODES[approval],
     }
     if workspace.shell.choice != "off":
-        facts["Sandbox"] = "commands can write only in the project and $TMPDIR; a connection elsewhere asks the user"
+        facts["Sandbox"] = "writes only in the project and $TMPDIR (deleted at exit); a connection elsewhere asks"
     folders = [folder for folder in (root, *root.parents) if folder.is_relative_to(repository or root)]
     for folder in dict.fromkeys([home(), *reversed(folders), root / ".tiller"]):
         if found := _instructions(folder):

@@ -3,7 +3,8 @@
 import os
 import re
 
-from tiller.workspace.commandline import SHELLS, Part
+from tiller.workspace.commandline import SHELLS, CommandLine, Part, Word
+from tiller.workspace.sandbox.bounds import is_within
 
 # A command can be turned into any other through one of these.
 RISKY_VARIABLE = re.compile(
@@ -12,7 +13,7 @@ RISKY_VARIABLE = re.compile(
 _LOSSES = {
     r"push( \S+)* (--force\S*|-\w*f\w*|--mirror|--delete|-d|--prune|[+:]\S+)": "it can overwrite a remote's history",
     r"clean( \S+)* -\w*[xX]\w*": "it deletes ignored files",
-    r"stash (drop|clear)|branch( \S+)* (-\w*D\w*|-df|-fd)|branch( \S+)* --force": "it drops work that only git holds",
+    r"stash (drop|clear)|branch( \S+)* (-\w*D\w*|-df|-fd)|branch( \S+)* (--force|-f)": "it drops unmerged work",
     r"reflog (expire|delete)|gc( \S+)* --prune\S*|prune|filter-(branch|repo)|update-ref -d": "it drops git's history",
 }
 _REMOTE_GIT = r"push|pull|fetch|clone|ls-remote|submodule (add|update)|remote (update|prune|show)|lfs (push|pull|fetch)"
@@ -62,24 +63,37 @@ def loss_from(part: Part) -> str | None:
     return None
 
 
-def deletes_repository(part: Part, root: str) -> bool:
+def deletes_repository(part: Part, line: CommandLine, root: str) -> bool:
     program, *arguments = [word.text.replace('"', "") for word in part.essence] or [""]
-    if program not in ("rm", "mv", "shred") and not (program == "find" and {"-delete", "rm"} & set(arguments)):
+    is_find = program == "find" and bool({"-delete", "rm"} & set(arguments))
+    if program not in ("rm", "mv", "shred") and not is_find:
         return False
-    for position, argument in enumerate(arguments):
-        if program == "find" and {"-not", "!", "-prune"} & set(arguments[max(0, position - 2) : position + 2]):
-            continue
-        if re.search(r"(^|/)\.git(/|$)(?!.*\.lock$)|(^|/)\.(\[\S*|\?\?|g|gi|git)?\*$", argument):
-            return True
-        whole = re.sub(r"^\$(PWD|\{PWD\}|\(pwd\))", ".", argument)
-        target = os.path.normpath(os.path.join(root, os.path.expanduser(whole)))
-        if (
-            program == "rm"
-            and os.path.join(root, "").startswith(os.path.join(target, ""))
-            and os.path.exists(f"{root}/.git")
-        ):
+    git, here = os.path.join(root, ".git"), os.path.normpath(os.path.join(root, part.folder or ""))
+    others = " ".join(other.text for other in line.parts)
+    takes_hidden = re.search(r"dotglob|\bls( \S+)* -\w*[aA]|\bfind \S+ -m\w+depth 1( -m\w+depth 1)?( [^-]|$)", others)
+    filters = [
+        argument for argument in arguments if re.match(r"-i?(name|path|regex)$|-(empty|newer|size|mtime)", argument)
+    ]
+    if is_find and filters:
+        return ".git" in arguments and not {"-not", "!", "-prune"} & set(arguments)
+    for argument in (argument for argument in arguments if not argument.startswith("-")):
+        is_all = re.fullmatch(r"(\./)?(\.(\[\S*|\?\?|g|gi|git)?\*)", argument)
+        is_all = is_all or (takes_hidden and re.fullmatch(r"(\./)?\*|\$input|\$\(ls.*", argument))
+        name = "." if is_all else re.sub(r"^\$(PWD|\{PWD\}|\(pwd\))", ".", argument)
+        target = os.path.normpath(os.path.join(here, os.path.expanduser(name)))
+        holds_it = program != "mv" and is_within(git, [target])
+        if (holds_it or (is_within(target, [git]) and not target.endswith(".lock"))) and os.path.exists(git):
             return True
     return False
+
+
+def written_by(part: Part) -> list[Word]:
+    """The arguments that a well-known program would change."""
+    program, *arguments = part.essence or [Word("", "")]
+    in_place = program.text in ("sed", "perl") and any(re.match(r"-\w*i|--in-place", word.text) for word in arguments)
+    if in_place or program.text in ("rm", "rmdir", "mv", "tee", "touch", "mkdir", "truncate", "chmod", "shred"):
+        return arguments
+    return arguments[-1:] if program.text in ("cp", "ln", "install", "rsync") else []
 
 
 def needs_credentials(part: Part) -> bool:

@@ -13,6 +13,7 @@ from tiller.protocol.text import one_line
 from tiller.workspace.command import Command
 from tiller.workspace.output import Output
 from tiller.workspace.readonly import is_read_only
+from tiller.workspace.secrets import placeholder_in
 
 MAX_WAIT_MS = 24 * 3600 * 1000
 SETTLE_MS = 200  # long enough for a job to fail at once, or to answer its input
@@ -35,7 +36,7 @@ async def execute_command(
     `background` starts it as a job and returns at once. `unsandboxed` asks the user to let it leave the sandbox:
     set it only after the sandbox has stopped a command that is needed."""
     shell, refused = ctx.workspace.shell, ctx.agent.approvals.refused
-    if placeholder := ctx.workspace.secrets.placeholder_in(command):
+    if placeholder := placeholder_in(command):
         raise ToolError(
             f"{placeholder} only stands for a secret, so this would not do what you mean. Use the variable or the file "
             "that holds it. edit_file and write_file keep the real value in its own file."
@@ -72,17 +73,26 @@ async def execute_command(
 def _sandbox_remarks(ctx: ToolContext, command: Command, text: str) -> list[str]:
     """Why the sandbox stopped something, which the command's own error does not say."""
     shell, workspace = ctx.workspace.shell, ctx.workspace
-    if command.outside or not (shell.sandbox and shell.sandbox.backend):
+    if not (shell.sandbox and shell.sandbox.backend):
         return []
+    if command.outside:
+        is_affected = command.exit_code and "/tmp/" in command.text and shell.sandbox.backend.shared_tmp is not None
+        return [f"Outside the sandbox, the sandbox's /tmp is {shell.sandbox.temp}."] if is_affected else []
     remarks = [f"The sandbox refused {target}: {why}" for target, why in list(ctx.agent.approvals.refused.items())[:5]]
     if names := ", ".join(map(workspace.relative, shell.put_back)):
-        remarks.append(f"{names}: protected, so the change was undone.")
+        remarks.append(f"{names}: protected, so a change made while a command or job ran was undone.")
         ctx.agent.emit(
             Notice(f"{names} changed while a command ran, and was put back. {_KEPT} {workspace.aside}", "warning")
         )
         shell.put_back.clear()
+    if "git" in command.text and (names or "unable to unlink" in text or ("config" in text and "busy" in text)):
+        remarks.append("git did the rest of its work, so see `git status` and repeat only the part that is missing.")
+    # A pipe hides a failure, but a command that only reads may just have printed such words.
+    may_have_failed = command.exit_code not in (0, 126) or (not command.exit_code and not is_read_only(command.text))
     named = re.findall(r"[~/][\w./-]+", command.text.replace("$HOME", "~")[:4000]) if command.exit_code else []
-    if any(map(text.__contains__, _DENIALS)) or any(workspace.bounds.is_hidden(os.path.expanduser(p)) for p in named):
+    if (may_have_failed and any(map(text.__contains__, _DENIALS))) or any(
+        workspace.bounds.is_hidden(os.path.expanduser(p)) for p in named
+    ):
         remarks.append(
             "The sandbox may be the cause: it allows writes only in the project and $TMPDIR, protects git's config and "
             "hooks and Tiller's settings, hides credentials, and has no UDP or DNS."

@@ -11,7 +11,7 @@ from tiller.protocol.errors import ToolError
 from tiller.protocol.text import clip
 from tiller.tools.reading import existing, is_notebook
 from tiller.workspace import diff, files, matching
-from tiller.workspace.secrets import restored
+from tiller.workspace.secrets import placeholder_in, restored
 from tiller.workspace.text import Encoding, digest, encoding_of, with_plain_newlines
 
 MAX_FILE_BYTES = 64 << 20
@@ -33,6 +33,8 @@ async def _edit(ctx: ToolContext, path: str, old_text: str, new_text: str, repla
     target = await existing(ctx, path)
     name = ctx.workspace.relative(target)
     before, encoding, text, secrets = _open(ctx, target, name)
+    # The model may quote a value that it wrote itself, and that the text now has a placeholder for.
+    old_text, new_text = ctx.workspace.secrets.mask(old_text), ctx.workspace.secrets.mask(new_text, secrets)
     notebook = None
     if is_notebook(target):
         from tiller.workspace.notebook import Notebook
@@ -123,8 +125,10 @@ def _save(ctx: ToolContext, change: _Change) -> ToolResult:
     except OSError as error:
         raise ToolError(f"Cannot write {seen.path}: {error.strerror}. It is unchanged.") from None
     ctx.workspace.remember(seen.digest, with_plain_newlines(change.text))
-    if stray := ctx.workspace.secrets.placeholder_in(change.after.decode("latin-1")):
+    if stray := placeholder_in(change.after.decode("latin-1")):
         change.report += f" It now holds {stray} as plain text: a secret turns back only in the file that it came from."
+    if ctx.workspace.is_temporary(change.path):
+        change.report += " That is the sandbox's own temp folder, which is deleted when Tiller exits."
     return ToolResult(change.report, diff=change.diff, seen=seen if change.known else None)
 
 

@@ -1,5 +1,6 @@
 """Takes a command line apart into every simple command that it would run."""
 
+import os
 import re
 import shlex
 from functools import cache, lru_cache
@@ -44,6 +45,7 @@ _ONLY_WRAP = (
     "xargs",
     "eval",
 )
+_HEREDOC = r"(?<!<)<<-? ?(?P<quote>['\"]?)(?P<end>\w+)(?P=quote)(?P<rest>.*)\n(?P<body>(?:.*\n)*?)\t*(?P=end)(?:\n|\Z)"
 _GIT_VALUE_OPTIONS = ("-C", "-c", "--git-dir", "--work-tree", "--namespace", "--config-env")
 
 
@@ -56,6 +58,7 @@ class Word(Struct, frozen=True):
 class Part(Struct):
     words: list[Word]
     variables: list[str] = []  # the names that it sets
+    folder: str | None = ""  # where it runs, from the workspace; None if that is not known
     wraps: bool = False  # it does nothing but run another of the parts
 
     @property
@@ -82,6 +85,7 @@ class CommandLine(Struct):
     reads: list[Word] = []  # by redirection
     writes: list[Word] = []
     unclear: str = ""  # what keeps it from being known in full
+    parses: bool = True
 
 
 @cache
@@ -103,16 +107,28 @@ def text_of(node: "Node") -> str:
 
 def parse(command: str) -> CommandLine:
     _add_script(line := CommandLine(), command, 0)
+    folder: str | None = ""
+    for part in line.parts:
+        part.folder = folder
+        if part.words and part.words[0].text in ("cd", "pushd"):
+            target = part.words[-1] if part.words[1:] else Word("~", "~")
+            known = folder is not None and target.known and target.text != "-"
+            folder = os.path.join(folder or "", os.path.expanduser(target.text)) if known else None
     return line
 
 
 def _add_script(line: CommandLine, script: str, depth: int) -> None:
     if len(script) > MAX_CHARS or depth > MAX_NESTING:
-        line.unclear = "it is too long or too deeply nested"
+        line.unclear, line.parses = "it is too long or too deeply nested", False
         return
     root = syntax_tree(script)
+    if root.has_error and (found := re.search(_HEREDOC, script)):  # the parser trips on what follows one on its line
+        _add_script(line, f"{script[: found.start()]}{found['rest']}\n{script[found.end() :]}", depth + 1)
+        if not found["quote"] and re.search(r"\$\(|`", found["body"]):
+            _add_script(line, f"cat <<{found['end']}\n{found['body']}{found['end']}\n", depth + 1)
+        return
     if root.has_error or re.search(r"\w\\\n\w|[\x00-\x08\x0b\x0c\x0e-\x1f]|\r", script):
-        line.unclear = "it does not parse"
+        line.unclear, line.parses = "it does not parse", False
     nodes = [root]
     while nodes:
         node = nodes.pop()

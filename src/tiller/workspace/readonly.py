@@ -24,7 +24,10 @@ _GIT_READS = frozenset(
     {"blame", "cat-file", "describe", "diff", "grep", "log", "ls-files", "ls-tree", "merge-base", "rev-list"}
     | {"rev-parse", "shortlog", "show", "status"}
 )
-_GIT_LISTINGS = {"branch": "-a -r -v -vv --all --list --show-current", "remote": "-v", "tag": "-l --list"}
+_GIT_LISTINGS = (
+    r"branch( (-[arv]+|--all|--list|--show-current|--(no-)?(contains|merged)( [^-\s]\S*)?))*|remote( -v)?"
+    r"|tag( -l| --list)?|(stash|worktree) list|reflog|config (--get\S* [^-\s]\S*|--list|-l)"
+)
 _STRUCTURE = frozenset(
     {"program", "list", "pipeline", "subshell", "negated_command", "redirected_statement", "command_substitution"}
     | {"string", "string_content", "raw_string", "word", "number", "concatenation", "comment"}
@@ -37,15 +40,20 @@ def _without(pattern: str) -> Callable[[list[str]], bool]:
 
 
 def _git(arguments: list[str]) -> bool:
-    action, *rest = arguments[arguments[:1] == ["--no-pager"] :] or [""]
-    if action in _GIT_LISTINGS:
-        return set(rest) <= set(_GIT_LISTINGS[action].split())
-    return action in _GIT_READS and _without(r"--(ou|op|ext|textc|filt)|-\w*O")(rest)
+    while arguments[:1] in (["--no-pager"], ["-C"]):
+        arguments = arguments[2 if arguments[0] == "-C" else 1 :]
+    action, *rest = arguments or [""]
+    is_listing = re.fullmatch(_GIT_LISTINGS, " ".join(arguments))
+    return bool(is_listing) or (action in _GIT_READS and _without(r"--(ou|op|ext|textc|filt)|-\w*O")(rest))
+
+
+def _xargs(arguments: list[str]) -> bool:
+    return next((word for word in arguments if word not in ("-0", "-r")), "echo") in _HARMLESS
 
 
 def _sed(arguments: list[str]) -> bool:
     script, *files = arguments[arguments[:1] == ["-n"] :] or [""]
-    return bool(re.fullmatch(r"([\d$]+(,[\d$]+)?[pq];?)+", script)) and _without("-")(files)
+    return bool(re.fullmatch(r"(([\d$]+|/[^/\\\[]*/)(,([\d$]+|/[^/\\\[]*/))?[pq];?)+", script)) and _without("-")(files)
 
 
 # These are harmless only with some arguments, so every argument must be known before the shell expands it.
@@ -60,6 +68,7 @@ _CONDITIONAL: dict[str, Callable[[list[str]], bool]] = {
     "sort": _without(r"-\w*[oT]|--(o|co|t)"),
     "test": _without("-v"),
     "tree": _without(r"-\w*[oR]"),
+    "xargs": _xargs,
     "uniq": lambda arguments: all(re.fullmatch(r"-[cdiu]+", argument) for argument in arguments),
 }
 
@@ -77,6 +86,8 @@ def _reads(node: "Node", depth: int) -> bool:
         return False
     if node.type == "file_redirect":
         return bool(re.fullmatch(r"\d?(>&\d|(&?>>?|<) ?/dev/null|< ?[\w.][\w./-]*)", text_of(node)))
+    if node.type == "test_command":
+        return bool(re.fullmatch(r"\[\[? (! )?-[defrsxL] [\w./\"'-]+ \]\]?", text_of(node)))
     inner = node.named_children
     if node.type == "command":
         if not inner or inner[0].type != "command_name" or not _allows(text_of(inner[0]), inner[1:]):
@@ -92,7 +103,7 @@ def _allows(program: str, arguments: "list[Node]") -> bool:
         return program in _HARMLESS
     words = [text_of(argument) for argument in arguments]
     for word in words:
-        unquoted = re.sub(r"""'[^']*'|"[^"$\\]*"|\\.""", "", word)
+        unquoted = re.sub(r"""'[^']*'|"[^"$\\]*"|\\.|@\{\w+\}""", "", word)
         # A pattern could match a file whose name is an option, unless it begins with a plain character.
         if re.search(r"""[$"{<>(]""", unquoted) or (re.search(r"[*?\[]", unquoted) and not re.match(r"[\w./]", word)):
             return False

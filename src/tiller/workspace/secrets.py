@@ -12,7 +12,7 @@ from tiller.settings.home import home, write_private
 
 PLACEHOLDER = r"\[masked:[0-9a-f]{8}\]"
 LONGEST = 16_384  # no secret is taken to be longer, which bounds what a stream holds back
-MAX_ENV_BYTES, MAX_SCANNED_FOLDERS = 1 << 20, 300
+MAX_ENV_BYTES, MAX_SCANNED_FOLDERS = 1 << 20, 1000
 
 _NAME = (
     r"(?i)KEY(?!BOARD|MAP|WORD)|TOKEN(?!IZER)|SECRET|PASSW|PASSPHRASE|CREDENTIAL"
@@ -21,8 +21,11 @@ _NAME = (
 _NOT_ITS_NAME = (
     r"(?i)_(FILE|PATH|DIR|SOCK|URL|URI|NAME|TYPE|USER|USERNAME|HEADER|LABEL|ALGORITHM|PROVIDER)$|^GIT_CONFIG_KEY"
 )
-_URL_PASSWORD = r"://[^\s/:@\"']{0,200}:(?![$%{<*\[])([^\s/@\"']{1,500})@[\w\[]"
-_ASSIGNMENT = r"""(?m)^[ \t#]*(?:export[ \t]+)?([\w.-]+)[ \t]*=[ \t]*(?:"([^"]*)"|'([^']*)'|(.*?)(?:[ \t]+#.*)?$)"""
+_URL_PASSWORD = r"://[^\s/:@\"']{0,200}:(?![${<*\[]|%(?![0-9A-Fa-f]{2}))([^\s/\"']{1,500})@[\w\[]"
+_ASSIGNMENT = (
+    r"""(?m)^[ \t#]*(?:export[ \t]+)?([\w.-]+)[ \t]*=[ \t]*(?:"((?:\\.|[^"])*)"|'([^']*)'|(.*?)(?:[ \t]+#.*)?$)"""
+)
+_NO_SECRET = r"(?i:[\d.]{1,15}|true|false|none|null)|\$\{\w+\}|\$[A-Z_]+|[~.]/[\w./-]*|/[a-z0-9_./-]*"
 _PRIVATE_KEY = "PRIVATE KEY"
 # Something that must occur, which is quick to look for, and the pattern. A group marks the secret part.
 _FORMATS = (
@@ -40,15 +43,16 @@ _FORMATS = (
         ("KEY=", "TOKEN=", "SECRET=", "PASSWORD=", "_authToken="),
         r"(?m)(?:KEY|TOKEN|SECRET|PASSWORD|_authToken)=[\"']?(?=[^\s]{0,99}\d)(?=[^\s]{0,99}[A-Za-z])(\w[\w+/=@#!%^&*.-]{11,})[\"']?\r?$",
     ),
+    (("SECRET=", "PASSWORD="), r"(?m)(?:SECRET|PASSWORD)=[\"']?(\w[\w+/=@#!%^&*-]{11,})[\"']?\r?$"),
     (("_access_key",), r"aws_secret_access_key\s*=\s*([\w+/]{40})"),
 )
 _ANCHORS = tuple(anchor for anchors, _ in _FORMATS for anchor in anchors)
 
 
-def is_env_file(name: str) -> bool:
+def holds_secrets(name: str) -> bool:
     name = name.lower()
     is_example = name.endswith(("example", "sample", "template", "dist"))
-    return (name.startswith(".env.") or name.endswith(".env") or name == ".envrc") and not is_example
+    return (name.startswith((".env.", "id_")) or name.endswith((".env", ".envrc", ".pem", ".key"))) and not is_example
 
 
 class Secrets:
@@ -56,7 +60,6 @@ class Secrets:
         self._root = root
         self._known: dict[str, tuple[int, int]] = {}  # text to look for, and the span of it that is secret
         self._watched: dict[str, int] = {}  # folders and env files, with the time at which each was read
-        self._handed_out: set[str] = set()
         self._scanned = False
         for name, value in os.environ.items():
             self._learn(name, value, in_file=False)
@@ -67,24 +70,29 @@ class Secrets:
             self._known[line] = (0, len(line))
 
     def refresh(self) -> None:
-        """Catch up with the env files. The first call also looks for them two folders deep."""
+        """Catch up with the files that hold secrets. The first call looks for them, in the whole repository."""
         for path, read_at in list(self._watched.items()):
             if _modified(path) != read_at:
                 self._look_in(path) if os.path.isdir(path) else self.watch(path)
-        folders = [] if self._scanned else [(str(self._root), 0)]
-        for folder, depth in folders:
-            inner = self._look_in(folder)
-            folders += ((one, depth + 1) for one in inner[: MAX_SCANNED_FOLDERS - len(folders)] if depth < 2)
-        self._scanned = True
+        if not self._scanned:
+            self._scanned = True
+            top = next((folder for folder in self._root.parents if (folder / ".git").exists()), self._root)
+            folders = list(map(str, dict.fromkeys([self._root, self._root if (self._root / ".git").exists() else top])))
+            for folder in folders:
+                folders += self._look_in(folder)[: MAX_SCANNED_FOLDERS - len(folders)]
 
     def watch(self, path: str) -> None:
-        """Learn from a file, if it is an env file."""
-        if is_env_file(os.path.basename(path)):
-            self._watched[path] = _modified(path)
-            with suppress(OSError):
-                if os.path.isfile(path) and os.path.getsize(path) <= MAX_ENV_BYTES:
-                    for name, *forms in re.findall(_ASSIGNMENT, Path(path).read_text("utf-8-sig", "replace")):
-                        self._learn(name, "".join(forms).strip(), in_file=True)
+        """Learn from a file, if it is an env file or a private key."""
+        if not holds_secrets(name := os.path.basename(path)):
+            return
+        self._watched[path] = _modified(path)
+        with suppress(OSError):
+            if os.path.isfile(path) and os.path.getsize(path) <= MAX_ENV_BYTES:
+                text = Path(path).read_text("utf-8-sig", "replace")
+                for variable, *forms in re.findall(_ASSIGNMENT, text) if "env" in name.lower() else ():
+                    self._learn(variable, "".join(forms).strip(), in_file=True)
+                for start, end in self._spans(text) if _PRIVATE_KEY in text else ():
+                    self.add(text[start:end])
 
     def mask(self, text: str, table: dict[str, str] | None = None) -> str:
         """`table` is filled with what each placeholder stands for."""
@@ -93,15 +101,10 @@ class Secrets:
             value = text[start:end]
             name = f"[masked:{blake2b(value.encode(errors='replace'), digest_size=4, key=self._salt).hexdigest()}]"
             pieces += [text[done:start], name]
-            self._handed_out.add(name)
             done = end
             if table is not None:
                 table[name] = value
         return "".join([*pieces, text[done:]]) if pieces else text
-
-    def placeholder_in(self, text: str) -> str | None:
-        found = re.findall(PLACEHOLDER, text) if "[masked:" in text else []
-        return next((name for name in found if name in self._handed_out), None)
 
     def safe_end(self, text: str) -> int:
         """How much of an unfinished stream can be masked and let go: no secret can straddle that point."""
@@ -150,20 +153,19 @@ class Secrets:
                     yield from (line.span() for line in lines)
 
     def _learn(self, name: str, value: str, in_file: bool) -> None:
-        for password in re.findall(_URL_PASSWORD, value) if "://" in value else ():
-            self._learn("PASSWORD", password, in_file=False)
-        if (
-            len(value) < 4
-            or "://" in value
-            or re.fullmatch(r"(?i)[\d.]{1,15}|true|false|none|null|\$\{?\w+\}?|[~.]?/[\w./-]*", value)
-        ):
+        if "://" in value:  # a whole value is one URL, so its password runs to the last @
+            for password in re.findall(r"://[^\s/:@]*:(?!\d+/)(\S+)@", value):
+                self._learn("PASSWORD", password, in_file=False)
+            return
+        if len(value) < 4 or re.fullmatch(_NO_SECRET, value) or (value[0] == "/" and os.path.exists(value)):
             return
         is_random = in_file and re.fullmatch(r"(?=.*\d)(?=.*[a-z])(?=.*[A-Z])[\w+/=]{24,}", value)
         if not (is_random or (re.search(_NAME, name) and not re.search(_NOT_ITS_NAME, name))):
             return
-        if len(value) >= 12 or (len(value) >= 8 and not value.isalpha()):
+        is_word = re.fullmatch(r"[a-z_]{1,19}|[A-Z_]{1,19}", value)  # such as `postgres`, which code mentions too
+        if not is_word and len(value) >= 8:
             self.add(value.replace("\\n", "\n"))
-        else:  # a plain word such as `postgres` is a secret only where it is assigned
+        elif not is_word or re.search("(?i)SECRET|PASS|TOKEN", name):  # a secret only where it is assigned
             for lead in (f"{name}{sign}{quote}" for sign in ("=", " = ") for quote in ("", '"', "'")):
                 self._known[lead + value] = (len(lead), len(lead) + len(value))
 
@@ -175,8 +177,10 @@ class Secrets:
         with suppress(OSError), os.scandir(folder) as entries:
             for entry, _ in zip(entries, range(2000), strict=False):
                 if entry.is_dir(follow_symlinks=False):
-                    inner += [entry.path] * (entry.name[0] != "." and entry.name not in ("node_modules", "target"))
-                elif "env" in entry.name.lower() and self._watched.get(entry.path) != _modified(entry.path):
+                    inner += [entry.path] * (
+                        entry.name[0] != "." and entry.name not in ("node_modules", "target", "__pycache__", "venv")
+                    )
+                elif holds_secrets(entry.name) and self._watched.get(entry.path) != _modified(entry.path):
                     self.watch(entry.path)
         return inner
 
@@ -193,6 +197,11 @@ class Secrets:
 
 
 _WORD_CHARACTERS = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+/=.:@"
+
+
+def placeholder_in(text: str) -> str | None:
+    found = re.search(PLACEHOLDER, text) if "[masked:" in text else None
+    return found[0] if found else None
 
 
 def restored(text: str, table: dict[str, str]) -> str:

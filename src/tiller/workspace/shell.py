@@ -55,7 +55,7 @@ class Shell:
         async with self._starting:
             if self._confined and not self.is_in_use:
                 self._guard(by_command=False)
-                if self._outdated:
+                if self._outdated or (self.sandbox and self.sandbox.guard and self.sandbox.guard.home_has_changed()):
                     self._drop(self._confined)
             if (
                 not self._confined

@@ -48,12 +48,15 @@ class Workspace:
             or is_within(path, self.bounds.caches)
         )
 
+    def is_temporary(self, path: Path) -> bool:
+        return bool(self.shell.sandbox and is_within(str(path), [self.shell.sandbox.temp]))
+
     def relative(self, path: Path | str) -> str:
         """Relative to the workspace, where it lies inside."""
         return "." if str(path) == self.bounds.root else well_formed(str(path).removeprefix(self._prefix))
 
     def write(self, path: Path, data: bytes, before: bytes | None) -> None:
-        if not (self.shell.sandbox and is_within(str(path), [self.shell.sandbox.temp])):
+        if not self.is_temporary(path):
             self.changes.before_write(path, before)
         files.replace_content(path, data, before)
         if self.bounds.is_protected(str(path)):

@@ -76,9 +76,18 @@ class Bounds:
 
     @cached_property
     def hidden(self) -> list[str]:
-        paths = [f"{self._user}/{name}" for name in CREDENTIALS.split()] + [home(), self._config_file]
+        paths: list[str | Path] = [f"{self._user}/{name}" for name in CREDENTIALS.split()]
+        for folder in paths[:]:  # dotfile managers keep the real file elsewhere
+            with suppress(OSError), os.scandir(folder) as entries:
+                paths += [entry.path for entry in entries if entry.is_symlink() and entry.is_file()]
+        paths += [home(), self._config_file]
         paths += filter(os.path.isabs, (os.environ.get(name, "") for name in CREDENTIAL_VARIABLES))
         return list(dict.fromkeys(os.path.realpath(path) for path in paths))
+
+    @cached_property
+    def around_hidden(self) -> list[str]:
+        """The folders in which a credential would appear."""
+        return [f"{self._user}/{name}" for name in ("", ".config", ".docker", ".cargo")]
 
     @cached_property
     def visible(self) -> list[str]:

@@ -24,19 +24,27 @@ _PLAIN_CONFIG = re.compile(
 
 
 class Guard:
-    def __init__(self, bounds: Bounds, mounted: list[str], aside: Path) -> None:
+    def __init__(self, bounds: Bounds, mounted: list[str], aside: Path, own_repositories: set[str]) -> None:
+        self._own = own_repositories  # made in the sandbox, so their plain settings may change
+        self._around_hidden = list(map(_stamp, bounds.around_hidden))
         self._bounds, self._aside = bounds, aside
         self._mounted = {path: _stamp(path) for path in mounted}
         self.accept()
 
     def accept(self) -> None:
         """Take the files as they now are."""
+        # A replaced file takes its mount with it.
+        self._mounted = {path: was for path, was in self._mounted.items() if _stamp(path)[:1] == was[:1]}
         self._roots = self._bounds.protected()
         self._contents = _contents(self._roots)
         self._stamps = {path: _stamp(path) for path in [*self._roots, *self._contents]}
         self._parents = {root: os.path.realpath(os.path.dirname(root)) for root in self._roots}
         self._folders = {path: _stamp(path)[:1] for path in self._bounds.project}  # one made anew is not mounted
         self._repositories = set(filter(os.path.isdir, self._bounds.git_folders()))
+
+    def home_has_changed(self) -> bool:
+        """The sandbox hides and grants what was there at its start."""
+        return list(map(_stamp, self._bounds.around_hidden)) != self._around_hidden
 
     def has_changed(self) -> bool:
         return any(_stamp(path) != stamp for path, stamp in self._stamps.items()) or any(
@@ -45,17 +53,16 @@ class Guard:
 
     def put_back(self) -> list[str]:
         """Returns the paths. What stood there is moved aside, since it may be the user's own work."""
-        # A mounted path can change only from outside, and a replaced file takes its mount with it.
+        # A mounted path can change only from outside.
         roots = [root for root in self._roots if not is_within(root, self._mounted) and self._has_its_folder(root)]
-        self._mounted = {path: was for path, was in self._mounted.items() if _stamp(path)[:1] == was[:1]}
         wanted = {path: content for path, content in self._contents.items() if is_within(path, roots)}
         found = _contents(roots)
-        for git in set(self._bounds.git_folders()) - self._repositories:  # a new repository keeps its plain parts
+        self._own |= set(filter(os.path.isdir, self._bounds.git_folders())) - self._repositories
+        for git in self._own:
             if stat.S_ISREG((config := found.get(f"{git}/config", (0, b"")))[0]):
-                wanted[f"{git}/config"] = (
-                    config[0],
-                    b"".join(filter(_PLAIN_CONFIG.fullmatch, config[1].splitlines(True))),
-                )
+                known = wanted.get(f"{git}/config", (0, b""))[1].splitlines(True)
+                lines = (line for line in config[1].splitlines(True) if line in known or _PLAIN_CONFIG.fullmatch(line))
+                wanted[f"{git}/config"] = (config[0], b"".join(lines))
             if stat.S_ISDIR((hooks := found.get(f"{git}/hooks", (0, b"")))[0]):
                 wanted[f"{git}/hooks"] = hooks
         changed = [path for path in sorted(wanted.keys() | found.keys()) if wanted.get(path) != found.get(path)]

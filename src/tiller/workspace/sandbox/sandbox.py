@@ -39,6 +39,7 @@ class Sandbox:
         self.problems: list[str] = []  # why a back end was passed over
         self.environment: dict[str, str] = {}
         self.temp = ""
+        self._own_repositories: set[str] = set()
         self._folder = self._testing = ""
         self._proxy: Proxy | None = None
         self._supervisor: Supervisor | None = None
@@ -52,7 +53,8 @@ class Sandbox:
         self._project = bounds.project
         writable = [*bounds.project, *bounds.caches, self.temp]
         hidden = [*bounds.hidden, f"{self._folder}/hidden"]
-        layout = Layout(writable, bounds.protected(), bounds.git_folders(), hidden, bounds.visible, self.temp)
+        protected = [path for path in bounds.protected() if path.removesuffix("/config") not in self._own_repositories]
+        layout = Layout(writable, protected, bounds.git_folders(), hidden, bounds.visible, self.temp)
         for name, program in backends.available(choice, writable):
             backend = backends.build(name, program, layout)
             channel = None
@@ -67,7 +69,10 @@ class Sandbox:
                     channel.close()
                 raise
             if not problem:
-                self.backend, self.guard = backend, Guard(bounds, backend.mounted, self._spill.parent / "set-aside")
+                self.backend, self.guard = (
+                    backend,
+                    Guard(bounds, backend.mounted, self._spill.parent / "set-aside", self._own_repositories),
+                )
                 return channel
             self.problems.append(f"{name}: {(channel and channel.close()) or problem}")
             self.stop()
