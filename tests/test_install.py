@@ -62,6 +62,7 @@ def test_the_installed_interface_in_tmux(project, tmp_path):
         wait_until(lambda: text in tmux("capture-pane", "-p"))
 
     command = f"{install('wheel', tmp_path)}/bin/tiller --base-url {project.model.url} --model scripted --approval ask"
+    command += " --verify off"
     project.model.play(call("write_file", path="f.py", content="x = '你好'\n"))
     tmux("new-session", "-d", "-x", "100", "-y", "30", "-c", project.root, f"{command}; sleep 60")
     try:

@@ -29,6 +29,7 @@ def test_json_is_one_object(project):
         "text": "Wrote it.",
         "changed_files": ["a/b.txt"],
         "verification": {"verdict": "unverified", "command": None, "exit_code": None},
+        "notes": ["Not checked: no check is known."],
         "cost_usd": None,
         "error": None,
     }

@@ -1,14 +1,16 @@
 """The parts of one session, as the loop, the hooks and the tools see them."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from tiller.agent.checkpoints import Recorder
 from tiller.agent.dialogs import Dialogs
 from tiller.agent.inbox import Inbox
 from tiller.agent.permissions import Approvals
 from tiller.agent.prompt import briefing
 from tiller.agent.toolbox import Toolbox
-from tiller.journal.entries import Briefed, Entry
+from tiller.journal.entries import Briefed, Entry, Rewound
 from tiller.journal.journal import Journal
 from tiller.journal.store import StoreError
 from tiller.journal.transcript import event_for
@@ -21,6 +23,7 @@ from tiller.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
     from tiller.agent.policy import Policy
+    from tiller.agent.verifying import Verifier
 
 _TEXT_FIELDS = frozenset({"text", "context", "diff", "command", "reason", "error"})
 
@@ -36,15 +39,17 @@ class Agent:
         toolbox: Toolbox,
         emit: Emit,
         interactive: bool,
+        connect: Callable[[str], ModelClient],
     ) -> None:
         self.config, self.model, self.workspace = config, model, workspace
         self.journal, self.toolbox, self.emit = journal, toolbox, emit
         self.interactive = interactive  # someone is there to answer questions
         self.approval: Approval = config.approval
+        self.connect = connect  # to a tier, for a side request
         self.inbox = Inbox()
         self.views = views
         self.dialogs = Dialogs(emit)
-        self.approvals = Approvals(self)
+        self.approvals, self.recorder = Approvals(self), Recorder(self)
         workspace.shell.permit, workspace.shell.on_idle = (
             self.approvals.permit_connection,
             self.approvals.drop_connections,
@@ -55,6 +60,12 @@ class Agent:
         from tiller.agent.policy import Policy
 
         return Policy(self)
+
+    @cached_property
+    def verifier(self) -> "Verifier":
+        from tiller.agent.verifying import Verifier
+
+        return Verifier(self)
 
     def set_approval(self, mode: Approval) -> None:
         self.approval = mode
@@ -69,7 +80,11 @@ class Agent:
         """The one way in which a session's state changes: stored first, then folded, then announced."""
         self._mask(entry)
         self.journal.append(entry)
-        self.views.apply(entry)
+        if isinstance(entry, Rewound) and entry.to is not None:
+            self.views = Views()
+            self.views.load(Journal(self.journal.store, self.journal.session))
+        else:
+            self.views.apply(entry)
         if event := event_for(entry, self.views.turn, self.journal.session):
             self.emit(event)
 

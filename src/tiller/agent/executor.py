@@ -68,10 +68,8 @@ class Executor:
     async def _run(self, invocation: Invocation) -> ToolResult:
         if invocation.tool is None:
             return ToolResult(str(invocation.error), failed=True)
-        if invocation.effect is not Effect.READ and not invocation.tool.reports_writes:
-            await self._agent.workspace.changes.before_command()
         context = ToolContext(self._agent, invocation.key, invocation.outside)
-        self._agent.record(CallBegan(invocation.key, invocation.allowed_by, invocation.outside))
+        self._agent.record(CallBegan(invocation.key, invocation.allowed_by, invocation.outside, invocation.mark))
         try:
             return await invocation.tool.run(context, invocation.arguments)
         except asyncio.CancelledError:

@@ -33,6 +33,7 @@ class Invocation(Struct):
     error: ToolError | None = None
     allowed_by: str = ""
     outside: bool = False
+    mark: int | None = None
 
 
 Send = Callable[[], Awaitable[Reply]]

@@ -19,28 +19,31 @@ if TYPE_CHECKING:
 
 class Permissions(Hook):
     async def around_call(self, invocation: Invocation, run: Run) -> ToolResult:
-        if invocation.tool is None:
-            return await run()
-        agent, call, tool = self.agent, invocation.key, invocation.tool
-        agent.workspace.secrets.refresh()
-        verdict = await agent.policy.judge(invocation)
-        decision = agent.views.turn.decisions.get(call)  # one may have been made before the turn was parked
-        while verdict.action == "ask" and agent.interactive and not decision:
-            try:
-                diff = await tool.preview(ToolContext(agent, call), **invocation.arguments) if tool.preview else ""
-            except ToolError as error:  # the call cannot work, so the user is spared the question
-                return ToolResult(str(error), failed=True)
-            decision = await agent.approvals.ask(Asked(call, verdict.reason, verdict.rules, diff))
-            # A link may lead somewhere else by now, or the mode may have changed.
-            asked, verdict = verdict, await agent.policy.judge(invocation)
-            decision = None if decision.allow and verdict.action == "ask" and verdict != asked else decision
-        if verdict.action == "deny" or (verdict.action == "ask" and not decision):
-            agent.record(decision := Decided(call, False, refusal(verdict), by="policy"))
-        if decision and not decision.allow:
-            reason = decision.reason if decision.by == "policy" else f"the user said no. {decision.reason}".rstrip()
-            return ToolResult(f"This call was refused and did not run: {reason}", failed=True)
-        invocation.allowed_by, invocation.outside = "the user" if decision else verdict.reason, verdict.outside
-        return await run()
+        try:
+            refused = invocation.tool and await authorize(self.agent, invocation)
+        except ToolError as error:  # the preview shows that the call cannot work, so the user is spared the question
+            return ToolResult(str(error), failed=True)
+        return ToolResult(f"This call was refused and did not run: {refused}", failed=True) if refused else await run()
+
+
+async def authorize(agent: "Agent", invocation: Invocation, check: str = "") -> str | None:
+    """Returns why it is refused, if it is. `check` is the command, where that is no call of the model's."""
+    call, preview = invocation.key, invocation.tool and invocation.tool.preview
+    agent.workspace.secrets.refresh()
+    verdict = await agent.policy.judge(invocation)
+    decision = agent.views.turn.decisions.get(call)  # one may have been made before the turn was parked
+    while verdict.action == "ask" and agent.interactive and not decision:
+        diff = await preview(ToolContext(agent, call), **invocation.arguments) if preview else ""
+        decision = await agent.approvals.ask(Asked(call, verdict.reason, verdict.rules, diff, command=check))
+        # A link may lead somewhere else by now, or the mode may have changed.
+        asked, verdict = verdict, await agent.policy.judge(invocation)
+        decision = None if decision.allow and verdict.action == "ask" and verdict != asked else decision
+    if verdict.action == "deny" or (verdict.action == "ask" and not decision):
+        agent.record(decision := Decided(call, False, refusal(verdict), by="policy"))
+    if decision and not decision.allow:
+        return decision.reason if decision.by == "policy" else f"the user said no. {decision.reason}".rstrip()
+    invocation.allowed_by, invocation.outside = "the user" if decision else verdict.reason, verdict.outside
+    return None
 
 
 def refusal(verdict: "Verdict") -> str:

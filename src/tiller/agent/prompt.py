@@ -9,6 +9,7 @@ from tiller.journal.entries import Briefed
 from tiller.protocol.text import clip, well_formed
 from tiller.protocol.values import Approval
 from tiller.settings.home import home
+from tiller.workspace import git
 from tiller.workspace.text import encoding_of, with_plain_newlines
 from tiller.workspace.workspace import Workspace
 
@@ -31,7 +32,7 @@ def system_prompt(root: Path, facts: dict[str, str]) -> str:
 def briefing(workspace: Workspace, approval: Approval, known: dict[str, str]) -> Briefed | None:
     """The facts that the model does not know yet."""
     root, system = workspace.root, os.uname()
-    repository = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), None)
+    repository = git.repository_of(root)
     facts = {
         "Platform": f"{system.sysname} {system.machine}",
         "Date": time.strftime("%Y-%m-%d"),
@@ -50,14 +51,7 @@ def briefing(workspace: Workspace, approval: Approval, known: dict[str, str]) ->
 
 
 def _branch(repository: Path) -> str:
-    try:
-        folder = repository / ".git"
-        if folder.is_file():  # a worktree or a submodule
-            folder = repository / folder.read_text().removeprefix("gitdir:").strip()
-        head = (folder / "HEAD").read_text().strip()
-    except (OSError, ValueError):
-        return "a repository"
-    return f"on branch {head.removeprefix('ref: refs/heads/')}" if head.startswith("ref:") else "detached HEAD"
+    return f"on branch {branch}" if (branch := git.head(repository)[0]) else "detached HEAD"
 
 
 def _instructions(folder: Path) -> tuple[Path, str] | None:

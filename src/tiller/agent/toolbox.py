@@ -28,7 +28,7 @@ class Toolbox:
             self.specs.append(ToolSpec(GATEWAY, description, parameters))
 
         async def describe(name: str) -> str:
-            return msgspec.json.encode(self._named(name).spec).decode()
+            return msgspec.json.encode(self.named(name).spec).decode()
 
         self._describe = Tool(describe, Effect.READ)
 
@@ -42,16 +42,16 @@ class Toolbox:
             )
         if name == GATEWAY:
             name, inner = str(arguments.get("name")), arguments.get("arguments")
-            if inner is None and self._named(name).spec.parameters["properties"]:
+            if inner is None and self.named(name).spec.parameters["properties"]:
                 return self._describe, {"name": name}
             if isinstance(inner, str):
                 return self.bind(Call(call.id, name, inner))
             if not isinstance(arguments := inner or {}, dict):
                 raise ToolError("`arguments` must be an object.")
-        tool = self._named(name)
+        tool = self.named(name)
         return tool, tool.signature.validate(arguments)
 
-    def _named(self, name: str) -> Tool:
+    def named(self, name: str) -> Tool:
         if name not in self._tools:
             known = list(self._tools)
             raise ToolError(f"There is no tool named {name}.{did_you_mean(name, known)} Tools: {', '.join(known)}.")

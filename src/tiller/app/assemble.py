@@ -3,10 +3,13 @@
 import os
 import re
 from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from tiller.agent.agent import Agent
+from tiller.agent.checkpoints import Checkpoints
+from tiller.agent.gate import CompletionJudge, VerifyGate
 from tiller.agent.guards import CostLimit, RepeatedFailure, StepLimit, UnfinishedReply
 from tiller.agent.hooks import Hook
 from tiller.agent.permissions import Permissions
@@ -39,8 +42,11 @@ HOOKS: tuple[type[Hook], ...] = (
     CostLimit,
     RepeatedFailure,
     UnfinishedReply,
+    VerifyGate,
+    CompletionJudge,
     PlanApproval,
     Permissions,
+    Checkpoints,
     Recovery,
 )
 
@@ -55,8 +61,8 @@ def workspace_root(path: str | os.PathLike[str]) -> Path:
     return root
 
 
-def connect(preferences: Preferences, store: FileStore) -> ModelClient:
-    endpoint = preferences.with_typed_key(resolve(preferences.settings))
+def connect(preferences: Preferences, store: FileStore, tier: str | None = None) -> ModelClient:
+    endpoint = preferences.with_typed_key(resolve(preferences.settings, tier))
     return ModelClient(endpoint, preferences.settings, store.get_blob, cache_key=store.session[:64])
 
 
@@ -72,7 +78,9 @@ def workspace_for(settings: Settings, root: Path, store: FileStore, key: str) ->
     named = {name for layer in settings.layers for name in re.findall(r"\$\{ENV:(\w+)\}", str(layer.given))}
     holding_the_key = {name for name, value in os.environ.items() if len(value) >= 8 and value == key}
     hidden = (KEY_VARIABLES | named | holding_the_key) - {*config.pass_env, "HOME", "USER", "PATH"}
-    workspace = Workspace(root, spill, Shell(bounds_for(settings, root, store), config.sandbox, spill, hidden))
+    workspace = Workspace(
+        root, spill, Shell(bounds_for(settings, root, store), config.sandbox, spill, hidden), config.checkpoints
+    )
     tiers = [tier for tier in (config.main, config.lite, config.advanced) if isinstance(tier, Target)]
     for known in (key, *(expand(target.api_key or "") for target in (config, *tiers))):
         workspace.secrets.add(known)
@@ -105,8 +113,7 @@ def assemble(
     try:
         if is_stored := store.path.exists():
             store.own()
-            for entry in journal.read():
-                views.apply(entry)
+            views.load(journal)
         try:
             preferences.adopt(views.session.values)
             model = connect(preferences, store)
@@ -119,7 +126,17 @@ def assemble(
         store.release()
         raise
     workspace = workspace_for(preferences.settings, root, store, model.endpoint.key)
-    agent = Agent(preferences.settings.config, model, workspace, journal, views, toolbox, emit, interactive)
+    agent = Agent(
+        preferences.settings.config,
+        model,
+        workspace,
+        journal,
+        views,
+        toolbox,
+        emit,
+        interactive,
+        partial(connect, preferences, store),
+    )
 
     def announce(job: Command) -> None:
         agent.inbox.post(describe_job(job), "job")

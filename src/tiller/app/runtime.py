@@ -83,6 +83,8 @@ class Runtime:
             case commands.Cancel():
                 for task in self._user_commands:
                     task.cancel()
+                if not self.busy:
+                    agent.verifier.skip()
                 if self.turn:
                     self.turn.stop("cancelled", command.take_back, command.retract)
             case commands.Park() if self.turn:
@@ -101,6 +103,8 @@ class Runtime:
                 self._spawn(self._run_for_user(command.command), self._user_commands)
             case commands.Background():
                 agent.workspace.shell.release_waiting()
+            case commands.SkipCheck():
+                agent.verifier.skip()
             case commands.SetModel():
                 self.configure(model=command.model)
             case commands.SetApproval():
@@ -160,7 +164,12 @@ class Runtime:
             for task in self._user_commands:
                 task.cancel()
             await asyncio.gather(*self._user_commands, return_exceptions=True)
+            jobs_ran = bool(self.state().jobs)
             await self.agent.workspace.shell.close()
+            with suppress(ToolError, StoreError):
+                if jobs_ran:
+                    await self.agent.recorder.settle()
+            await self.agent.workspace.history.close()
             self.agent.model.close()
             if not self.agent.views.session.used and not self.agent.journal.damaged_lines:
                 self.store.delete()

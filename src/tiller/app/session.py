@@ -19,6 +19,7 @@ from tiller.protocol import commands
 from tiller.protocol.errors import UsageError
 from tiller.protocol.events import Event, Notice, StateChanged, TextDelta, ThinkingDelta, ToolOutput, TurnEnded
 from tiller.protocol.values import Outcome, Result, State, Suggestion
+from tiller.settings.home import home
 from tiller.settings.schema import Config
 
 if TYPE_CHECKING:
@@ -57,6 +58,12 @@ class Session:
             self._notices.append(Notice(f"{path} is not trusted, so it has no effect. --trust accepts it.", "warning"))
         if pointer := pointer_notice(preferences.settings):
             self._notices.append(Notice(pointer))
+        if any((home() / "checkpoints" / "pending").glob("[!.]*")):
+            from tiller.agent.rewinding import finish_interrupted
+
+            self._notices += map(Notice, finish_interrupted(self.config.checkpoints))
+        if days := self.config.session_retention_days:
+            library.delete_older_than(days)
         self._strayed_from = None  # the folder that the session last ran in, if the caller may not know of it
         if (before := runtime.store.workspace) not in ("", str(self.workspace)):
             self._notices.append(Notice(f"This session last ran in {before}, and goes on in {self.workspace}."))
@@ -149,6 +156,8 @@ class Session:
 
     async def invoke(self, operation: str, arguments: dict[str, Any] | None = None) -> Outcome:
         """Call an operation of the registry."""
+        while self._notices and not self._interactive:
+            self._emit(self._notices.pop(0))
         outcome = await self._runtime.invoke(operation, arguments or {})
         self._announce_state()
         return outcome

@@ -8,10 +8,11 @@ from tiller.agent.loop import run_turn
 from tiller.app.assemble import HOOKS
 from tiller.journal.entries import Retracted, Said, TurnBegan, TurnFinished
 from tiller.journal.store import FileStore, StoreError
-from tiller.protocol.errors import LimitReached, Status, TillerError
+from tiller.protocol.errors import LimitReached, Status, TillerError, ToolError
 from tiller.protocol.events import TurnEnded, Withdrawn
 from tiller.protocol.text import well_formed
-from tiller.protocol.values import Result, Verification
+from tiller.protocol.values import Result
+from tiller.workspace import git
 
 
 class RunningTurn:
@@ -32,7 +33,11 @@ class RunningTurn:
         agent = self._agent
         was_forced = agent.views.turn.status == "limit"
         self._store.set_workspace(agent.workspace.root)
-        agent.record(TurnBegan(agent.model.endpoint.model, agent.approval, resumed))
+        if agent.views.timeline.unsettled:  # what a killed call changed belongs to its own turn
+            with suppress(ToolError):
+                await agent.recorder.settle()
+        agent.recorder.commands_unseen = False
+        agent.record(TurnBegan(agent.model.endpoint.model, agent.approval, resumed, git.head(agent.workspace.root)[1]))
         self._began = True
         if news := agent.news():
             agent.record(news)
@@ -54,11 +59,12 @@ class RunningTurn:
             end.status, end.error = error.status, str(error)
         except Exception as error:
             end.status, end.error = "error", self._report(error)
-        changed, complete = await agent.workspace.changes.take()
-        end.changed_files = [agent.workspace.relative(path) for path in changed]
-        end.verification = Verification("unverified" if changed or not complete else "no_changes")
+        await self._write_receipt(end)
         try:
-            if self._began and end.status != "done":  # what the user typed is kept, though it got no reply
+            if self._began and end.status not in (
+                "done",
+                "check_failed",
+            ):  # what the user typed is kept, though it got no reply
                 agent.inbox.remove(*agent.inbox.said_by("tiller"))
                 self._hand_back()
                 agent.deliver_inbox()
@@ -74,6 +80,19 @@ class RunningTurn:
         result = agent.views.turn.result(session, end) if self._began else Result(session, end.status, error=end.error)
         agent.emit(TurnEnded(result))
         return result
+
+    async def _write_receipt(self, end: TurnFinished) -> None:
+        agent = self._agent
+        if not self._began:
+            return
+        if agent.workspace.history.tree:
+            with suppress(ToolError, StoreError):
+                await agent.recorder.settle()
+        end.changed_files = agent.recorder.changed_files()
+        if end.changed_files or agent.recorder.commands_unseen:
+            end.verification, end.notes = agent.verifier.receipt(end.changed_files)
+        if end.status == "done" and end.verification.verdict == "failed":
+            end.status = "check_failed"
 
     def _hand_back(self) -> None:
         agent, turn = self._agent, self._agent.views.turn

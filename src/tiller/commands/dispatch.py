@@ -3,14 +3,14 @@
 from typing import Any
 
 from tiller.agent.skills import skills_for
-from tiller.commands import general, jobs, models, safety, sessions, tuning
+from tiller.commands import general, jobs, models, safety, sessions, tuning, undo
 from tiller.commands.registry import OPERATIONS, Host, Skipped, named
 from tiller.protocol.commands import Submit
 from tiller.protocol.errors import TillerError, ToolError, UsageError
 from tiller.protocol.text import did_you_mean
 from tiller.protocol.values import Outcome, Suggestion
 
-_REGISTERED_BY = (general, sessions, models, tuning, safety, jobs)
+_REGISTERED_BY = (general, sessions, models, tuning, safety, undo, jobs)
 
 
 async def invoke(host: Host, name: str, arguments: dict[str, Any] | str) -> Outcome:
@@ -34,9 +34,9 @@ async def invoke(host: Host, name: str, arguments: dict[str, Any] | str) -> Outc
     except Skipped:
         return Outcome()
     except (TillerError, ToolError) as error:
-        return Outcome(str(error), status="error")
+        return Outcome(str(error), status="error", failure=getattr(error, "status", "error"))
     except OSError as error:
-        return Outcome(f"{error.filename}: {error.strerror}.", status="error")
+        return Outcome(f"{error.filename}: {error.strerror}.", status="error", failure="error")
 
 
 def suggestions(host: Host) -> list[Suggestion]:

@@ -13,7 +13,7 @@ from tiller.protocol.errors import UsageError
 from tiller.settings.load import load, read
 
 Scope = Literal["session", "project", "user"]
-_SESSION_SETTINGS = ("model", "profile", "thinking", "reasoning_effort", "thinking_budget", "speed")
+_SESSION_SETTINGS = ("verify", "model", "profile", "thinking", "reasoning_effort", "thinking_budget", "speed")
 
 
 class Preferences:

@@ -11,6 +11,7 @@ from tiller.journal.entries import (
     Planned,
     Replied,
     Retracted,
+    Rewound,
     Said,
     UserRan,
 )
@@ -61,6 +62,9 @@ class Conversation:
             case Briefed():
                 self.facts = self.facts | entry.facts
                 self._add_message(note(f"These facts have changed.\n{facts_text(entry.facts)}"))
+            case Rewound(to=None) if entry.files:
+                names = one_line(", ".join(entry.files), 1000)
+                self._add_message(note(f"The user {'redid' if entry.redo else 'took back'} your changes to: {names}"))
             case Planned():
                 self.plan = entry.steps
             case Omitted():

@@ -6,7 +6,8 @@ from msgspec import Struct
 
 from tiller.models.messages import Image, Reply
 from tiller.protocol.errors import Status
-from tiller.protocol.values import Approval, Origin, PlanStep, Verification
+from tiller.protocol.values import Approval, Origin, PlanStep, Usage, Verification
+from tiller.workspace.history.states import Changes
 
 FORMAT = 1
 
@@ -36,6 +37,7 @@ class TurnBegan(_Entry, tag="turn_began"):
     model: str
     approval: Approval = "auto"
     resumed: bool = False
+    commit: str = ""  # git's HEAD
 
 
 class Said(_Entry, tag="said"):
@@ -82,6 +84,7 @@ class Asked(_Entry, tag="asked"):
     rules: list[str] = []
     diff: str = ""
     target: str = ""  # set for a question about a connection, whose `call` is then a name of its own
+    command: str = ""  # set likewise for a question about the check
 
 
 class Decided(_Entry, tag="decided"):
@@ -96,6 +99,7 @@ class CallBegan(_Entry, tag="call_began"):
     call: str
     allowed_by: str = ""
     outside: bool = False  # of the sandbox
+    mark: int | None = None  # for a call that may write: the place in the workspace's shared log
 
 
 class Seen(Struct, frozen=True):
@@ -115,6 +119,41 @@ class CallEnded(_Entry, tag="call_ended"):
     images: tuple[Image, ...] = ()
     diff: str = ""
     seen: Seen | None = None
+
+
+class Changed(_Entry, tag="changed"):
+    """What a step did to the files. The user's own changes are not recorded."""
+
+    files: Changes
+    by_tool: bool = False  # by a file tool
+    uncertain: bool = False  # the user may have made it
+    settles: bool = False  # it stands for a call that was killed
+
+
+class Rewound(_Entry, tag="rewound"):
+    """The conversation goes on after the entry `to`, if that is set. `files` is what the rewind did to them."""
+
+    to: int | None = None
+    files: Changes = {}
+    reverted: list[int] = []
+    redo: bool = False  # it undoes the last rewind
+
+
+class Checked(_Entry, tag="checked"):
+    call: str
+    command: str
+    verdict: Literal["passed", "failed", "unverified"]
+    exit_code: int | None = None
+    text: str = ""
+    problems: list[str] = []
+    why: str = ""  # it is unverified
+    failed_before: bool = False
+
+
+class Judged(_Entry, tag="judged"):
+    text: str
+    usage: Usage
+    cost_usd: float | None
 
 
 class Planned(_Entry, tag="planned"):
@@ -139,6 +178,7 @@ class TurnFinished(_Entry, tag="turn_finished"):
     error: str | None = None
     changed_files: list[str] = []
     verification: Verification = Verification("no_changes")
+    notes: list[str] = []
 
 
 Entry = (
@@ -154,6 +194,10 @@ Entry = (
     | Decided
     | CallBegan
     | CallEnded
+    | Changed
+    | Rewound
+    | Checked
+    | Judged
     | Planned
     | Omitted
     | TurnFinished

@@ -1,11 +1,12 @@
 """Turns entries into lines of a store, and back."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 
 import msgspec
 
-from tiller.journal.entries import FORMAT, Entry, Header
+from tiller.journal.entries import FORMAT, Entry, Header, Rewound
 from tiller.journal.store import Store
 from tiller.protocol.errors import UsageError
 
@@ -40,9 +41,24 @@ class Journal:
                 self.last_id = entry.id
                 yield entry
 
+    def abandoned(self) -> Callable[[Entry], bool]:
+        """Tells the entries that rewinds have left behind: those that are not on the way from the last to the first."""
+        jumps, gaps = [], list[tuple[int, int]]()
+        for line in self.store.read():
+            with suppress(ValueError):
+                entry = _decode(line) if line.startswith(b'{"type":"rewound"') else None
+                if isinstance(entry, Rewound) and entry.to is not None:
+                    jumps.append((entry.to, entry.id))
+        for to, at in reversed(jumps):
+            if not gaps or at <= gaps[-1][0]:
+                gaps.append((to, at))
+        return lambda entry: any(to < entry.id < at for to, at in gaps)
+
     def append(self, entry: Entry) -> None:
         """When this returns, the entry survives the death of the process."""
         entry.id, entry.parent, entry.time = self.last_id + 1, self.last_id, round(time.time(), 3)
+        if isinstance(entry, Rewound) and entry.to is not None:
+            entry.parent = entry.to
         # What a crash left of a line stays where it is, closed off.
         lead = b"\n" if self._torn else b"" if self.position else header_line(self.session)
         data = b"%b%b\n" % (lead, _encode(entry))

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from tiller.journal.entries import Said
 from tiller.journal.journal import Journal, header_line
 from tiller.journal.store import FileStore
 from tiller.journal.transcript import Replay
-from tiller.protocol.errors import UsageError
+from tiller.protocol.errors import TillerError, UsageError
 from tiller.protocol.events import Event
 from tiller.protocol.text import did_you_mean, one_line, well_formed
 from tiller.protocol.values import SessionInfo
@@ -73,6 +74,13 @@ def delete(session: str) -> None:
         doomed.delete()
     finally:
         doomed.release()
+
+
+def delete_older_than(days: float) -> None:
+    for found, updated in store.stored():
+        if updated < time.time() - days * 86400:
+            with suppress(TillerError, OSError):  # it is in use
+                delete(found.session)
 
 
 def existing(session: str) -> FileStore:

@@ -23,6 +23,12 @@ def event_for(entry: Entry, turn: Turn, session: str) -> Event | None:
     match entry:
         case entries.Asked() if entry.target:
             return events.Question(entry.call, "network", {"target": entry.target}, entry.reason, entry.rules, seq=seq)
+        case entries.Asked() if entry.command:
+            return events.Question(entry.call, "verify", {"command": entry.command}, entry.reason, entry.rules, seq=seq)
+        case entries.Checked() if entry.call not in turn.calls:  # the model's own call has its own result
+            remark = f"[{entry.verdict.capitalize()}{f': {entry.why}' * bool(entry.why)}.]"
+            text, failed = f"{entry.text.rstrip()}\n{remark}".lstrip(), entry.verdict != "passed"
+            return events.ToolFinished(entry.call, "verify", {"command": entry.command}, text, failed, seq=seq)
         case entries.CallBegan() | entries.CallEnded() | entries.Asked():
             if (call := turn.calls.get(entry.call)) is None:
                 return None
@@ -54,7 +60,7 @@ def event_for(entry: Entry, turn: Turn, session: str) -> Event | None:
             return events.TurnStarted(session, entry.model, seq=seq)
         case entries.TurnFinished():
             return events.TurnEnded(turn.result(session, entry), seq=seq)
-        case entries.Briefed() | entries.Configured():
+        case _:
             return None
 
 
@@ -63,10 +69,12 @@ class Replay:
 
     def __init__(self, journal: Journal) -> None:
         self.turn = Turn()
-        self._journal = journal
+        self._journal, self._is_abandoned = journal, journal.abandoned()
 
     def new_events(self) -> Iterator[Event]:
         for entry in self._journal.read(writer_may_live=True):
+            if self._is_abandoned(entry):
+                continue
             self.turn.apply(entry)
             if event := event_for(entry, self.turn, self._journal.session):
                 yield event

@@ -11,6 +11,7 @@ from tiller.journal.entries import (
     Configured,
     Decided,
     Entry,
+    Judged,
     Omitted,
     Replied,
     Retracted,
@@ -19,6 +20,8 @@ from tiller.journal.entries import (
     TurnBegan,
     TurnFinished,
 )
+from tiller.journal.journal import Journal
+from tiller.journal.timeline import Timeline
 from tiller.models.messages import Call
 from tiller.protocol.errors import Status
 from tiller.protocol.values import Approval, Result, Usage
@@ -36,7 +39,7 @@ class Turn:
         self._start()
 
     def _start(self) -> None:
-        self.steps = 0
+        self.steps = self.last_call = 0
         self.prompts: list[str] = []
         self.text = ""
         self.usage = Usage()
@@ -46,6 +49,7 @@ class Turn:
     def apply(self, entry: Entry) -> None:
         match entry:
             case CallBegan() | CallEnded():
+                self.last_call = entry.id if isinstance(entry, CallBegan) else self.last_call
                 self.pending.pop(entry.call, None)
             case Replied(reply=reply):
                 self.calls = {f"{entry.id}.{position}": call for position, call in enumerate(reply.calls)}
@@ -54,10 +58,9 @@ class Turn:
                 self.steps += 1
                 self.text = self.text + reply.text if self._cut_off else reply.text
                 self._cut_off = reply.stop in ("length", "pause") and not self.calls
-                self.usage += reply.usage
-                self.cost_usd = (
-                    None if self.cost_usd is None or reply.cost_usd is None else self.cost_usd + reply.cost_usd
-                )
+                self._spend(reply.usage, reply.cost_usd)
+            case Judged():
+                self._spend(entry.usage, entry.cost_usd)
             case Said(origin="user"):
                 self.prompts.append(entry.text)
             case Cleared():
@@ -72,9 +75,15 @@ class Turn:
             case TurnFinished():
                 self.status, self.pending = entry.status, {}
 
+    def _spend(self, usage: Usage, cost: float | None) -> None:
+        self.usage += usage
+        self.cost_usd = None if self.cost_usd is None or cost is None else self.cost_usd + cost
+
     def result(self, session: str, end: TurnFinished) -> Result:
         cost = None if self.cost_usd is None else round(self.cost_usd, 8)
-        return Result(session, end.status, self.text, end.changed_files, end.verification, self.usage, cost, end.error)
+        return Result(
+            session, end.status, self.text, end.changed_files, end.verification, self.usage, cost, end.error, end.notes
+        )
 
 
 class SeenFiles:
@@ -138,10 +147,11 @@ class Totals:
     def apply(self, entry: Entry) -> None:
         self.used |= not isinstance(entry, Configured | Cleared)
         match entry:
-            case Replied(reply=reply):
-                self.usage += reply.usage
-                self.cost_usd += reply.cost_usd or 0
-                self.priced &= reply.cost_usd is not None
+            case Replied() | Judged():
+                spent = entry.reply if isinstance(entry, Replied) else entry
+                self.usage += spent.usage
+                self.cost_usd += spent.cost_usd or 0
+                self.priced &= spent.cost_usd is not None
             case Configured():
                 self.values = {name: value for name, value in (self.values | entry.values).items() if value is not None}
             case Asked():
@@ -154,16 +164,21 @@ class Totals:
 
 
 class Views:
-    def __init__(self) -> None:
-        self.conversation = Conversation()
-        self.turn = Turn()
-        self.seen = SeenFiles()
-        self.session = Totals()
+    """The totals and the timeline cover all entries. The rest covers those that no rewind has left behind."""
 
-    def apply(self, entry: Entry) -> None:
-        if isinstance(entry, Cleared):
-            self.conversation, self.seen = Conversation(), SeenFiles()
+    def __init__(self) -> None:
+        self.session, self.timeline = Totals(), Timeline()
+        self.conversation, self.turn, self.seen = Conversation(), Turn(), SeenFiles()
+
+    def load(self, journal: Journal) -> None:
+        is_abandoned = journal.abandoned()
+        for entry in journal.read():
+            self.apply(entry, is_abandoned(entry))
+
+    def apply(self, entry: Entry, abandoned: bool = False) -> None:
         self.session.apply(entry)
-        self.conversation.apply(entry)
-        self.turn.apply(entry)
-        self.seen.apply(entry)
+        self.timeline.apply(entry)
+        if isinstance(entry, Cleared) and not abandoned:
+            self.conversation, self.seen = Conversation(), SeenFiles()
+        for view in () if abandoned else (self.conversation, self.turn, self.seen):
+            view.apply(entry)

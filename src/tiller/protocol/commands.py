@@ -77,6 +77,10 @@ class Background(Struct, frozen=True, tag="background"):
     """Make jobs of the commands that are being waited for."""
 
 
+class SkipCheck(Struct, frozen=True, tag="skip_check"):
+    """End the running check. The turn is then unverified."""
+
+
 class SetModel(Struct, frozen=True, tag="set_model"):
     """Use another model or tier from the next request on. The session keeps the choice; no config file does."""
 
@@ -100,6 +104,7 @@ Command = (
     | Invoke
     | RunShell
     | Background
+    | SkipCheck
     | SetModel
     | SetApproval
 )

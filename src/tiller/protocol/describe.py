@@ -31,14 +31,28 @@ def changed(result: Result) -> str:
     return f"changed {', '.join(result.changed_files[:5])}" + (f" and {more} more" if more > 0 else "")
 
 
+def receipt(result: Result) -> str:
+    """The check and its verdict, for a turn that changed files."""
+    check = result.verification
+    verdict = {"passed": "passed", "failed": f"FAILED (exit code {check.exit_code})", "unverified": "UNVERIFIED"}
+    return (
+        f"{verdict[check.verdict]}{f': {one_line(check.command, 120)}' if check.command else ''}"
+        if check.verdict in verdict
+        else ""
+    )
+
+
 def summary(result: Result) -> str:
     usage, parts = result.usage, [f"session {result.session}"]
     if result.changed_files:
         parts.append(changed(result))
+    parts += filter(None, [receipt(result)])
     parts.append(f"{usage.input_tokens:,} tokens in ({usage.cached_tokens:,} cached), {usage.output_tokens:,} out")
     if result.cost_usd:
         parts.append(f"${result.cost_usd:.4f}")
-    return f"{result.status.replace('_', ' ')} · {' · '.join(parts)}"
+    return "\n".join(
+        [f"{result.status.replace('_', ' ')} · {' · '.join(parts)}", *(f"  {note}" for note in result.notes)]
+    )
 
 
 def fenced(text: str, language: str = "") -> str:

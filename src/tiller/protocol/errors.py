@@ -4,12 +4,16 @@ from typing import Literal
 
 from tiller.protocol.text import well_formed
 
-Status = Literal["done", "error", "config_error", "provider_error", "limit", "cancelled", "parked"]
+Status = Literal[
+    "done", "check_failed", "not_applied", "error", "config_error", "provider_error", "limit", "cancelled", "parked"
+]
 
 EXIT_CODES: dict[Status, int] = {
     "done": 0,
     "error": 1,
     "config_error": 2,
+    "check_failed": 4,
+    "not_applied": 5,
     "provider_error": 6,
     "limit": 7,
     "parked": 7,
@@ -34,6 +38,12 @@ class UsageError(TillerError):
 
 class NotSetUp(UsageError):
     """No model is configured at all."""
+
+
+class NotApplied(TillerError):
+    """A change or a rewind could not be made."""
+
+    status: Status = "not_applied"
 
 
 class LimitReached(TillerError):

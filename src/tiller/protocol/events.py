@@ -142,7 +142,7 @@ class Cleared(Event, tag="cleared"):
 
 
 class Switched(Event, tag="switched"):
-    """Another session took this one's place. `Session.history()` replays it. Live only."""
+    """Another session took this one's place, or this one was rewound. `Session.history()` replays it. Live only."""
 
     session: str
 

@@ -49,6 +49,7 @@ class Result(Struct, frozen=True):
     usage: Usage = Usage()
     cost_usd: float | None = None
     error: str | None = None
+    notes: list[str] = []  # about the verdict
 
     @property
     def exit_code(self) -> int:
@@ -89,6 +90,7 @@ class Outcome(Struct, frozen=True):
     summary: str = ""
     data: Any = None
     status: Literal["ok", "error"] = "ok"
+    failure: Status | None = None  # which kind of error
 
 
 class Suggestion(Struct, frozen=True):

@@ -32,7 +32,7 @@ _CHOICES = (
     "log_level",
 )
 _TABLES = ("ui", "profiles", "permissions", "add_dirs", "pass_env")  # layers add to these, and replace the rest
-_USER_ONLY = ("proxy", "ca_file", "pass_env", "trust")
+_USER_ONLY = ("proxy", "ca_file", "pass_env", "trust", "checkpoints", "session_retention_days")
 
 
 class Layer(Struct, frozen=True, eq=False):
@@ -90,7 +90,7 @@ def load(
         if given.config.trust or is_trusted(file, text):
             values = parse(text, file)
             for name in [name for name in values if name in _USER_ONLY or "${ENV:" in str(values[name])]:
-                warnings.append(f"{file}: `{name}` could send a key elsewhere, so a project cannot set it like this.")
+                warnings.append(f"{file}: `{name}` reaches beyond the project, so a project cannot set it like this.")
                 del values[name]
             files.append(check(values, str(file)))
         elif text.strip(" \t\r\n{}\ufeff"):
@@ -203,6 +203,7 @@ def _tidy(data: dict[str, Any]) -> dict[str, Any]:
     """Take values as people type them: padded, in any letter case, or left empty to mean unset."""
     tidy = {}
     for name, value in data.items():
+        value = {True: "on", False: "off"}[value] if name == "verify" and isinstance(value, bool) else value
         if isinstance(value, str):
             value = well_formed(value.strip().lower() if name in _CHOICES else value.strip())
         elif name in (*TIERS, "ui", "permissions") and isinstance(value, dict):

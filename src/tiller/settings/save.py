@@ -15,7 +15,7 @@ from tiller.settings.json5_edit import with_value
 from tiller.settings.load import check, parse, read, unknown_settings
 from tiller.settings.schema import TIERS
 
-_ALWAYS_TEXT = ("api_key", "model", "profile")
+_ALWAYS_TEXT = ("api_key", "model", "profile", "verify")
 
 
 def create(path: Path) -> bool:

@@ -50,6 +50,11 @@ class Rules(Struct, frozen=True, forbid_unknown_fields=True):
     deny: list[str] = []
 
 
+class Checkpoints(Struct, frozen=True, forbid_unknown_fields=True):
+    max_file_mb: Amount = 10
+    quota_mb: Amount = 2048
+
+
 class Config(Target, frozen=True, kw_only=True):
     reasoning_effort: Effort | None = "medium"
     thinking_budget: Count | None = 8192
@@ -65,6 +70,12 @@ class Config(Target, frozen=True, kw_only=True):
     add_dirs: list[str] = []
     pass_env: list[str] = []
     trust: bool = False
+    checkpoints: Checkpoints = Checkpoints()
+    verify: str | None = None
+    verify_timeout: Amount = 600
+    max_iterations: Count = 2
+    judge: bool = False
+    session_retention_days: Amount | None = None
     max_turns: Positive = 1000
     max_cost: Amount | None = None
     timeout: Amount | None = None

@@ -9,6 +9,7 @@ TOOLS = (
     searching.list_files,
     searching.search_content,
     commands.execute_command,
+    session.verify,
     session.update_plan,
     reading.read_image,
     commands.list_jobs,

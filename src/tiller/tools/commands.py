@@ -45,6 +45,7 @@ async def execute_command(
         refused.clear()
     output = Output(ctx.workspace.spill, ctx.call, lambda text: ctx.agent.emit(ToolOutput(ctx.call, text)))
     running = await shell.start(command, output, takes_input=background, outside=ctx.outside)
+    running.by_user = ctx.call.startswith("user-")
     timeout_ms = timeout_ms if timeout_ms and timeout_ms > 0 else ctx.agent.config.shell_timeout_ms
     try:
         await _wait(running.released, SETTLE_MS if background else timeout_ms)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from tiller.agent.tool import Effect, ToolContext, tool
+from tiller.agent.tool import Effect, ToolContext, ToolResult, tool
 from tiller.journal.entries import Planned
 from tiller.protocol.dialogs import Option, Picker
 from tiller.protocol.values import PlanStep
@@ -27,6 +27,17 @@ async def ask_user(
     return (
         "The user skipped the question. Use your own judgement." if answer is None else f"The user answered: {answer}"
     )
+
+
+@tool(Effect.READ, overlaps=False, max_chars=24_000)  # the check itself is judged and recorded as a command
+async def verify(ctx: ToolContext) -> ToolResult:
+    """Run the project's own check on what you changed. Gives its exit code and problems."""
+    from tiller.agent.verifying import report
+
+    if (check := ctx.agent.verifier.check()) is None:
+        return ToolResult("No check is known for this project. Run a command that tests your change.")
+    result = await ctx.agent.verifier.run(check, ctx.call)
+    return ToolResult(report(result), failed=result.verdict == "failed")
 
 
 @tool(Effect.READ, declared=False)

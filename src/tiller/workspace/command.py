@@ -15,6 +15,7 @@ class Command:
         self, number: int, text: str, channel: Channel, output: Output, stdout: int, stdin: int | None
     ) -> None:
         self.channel = channel
+        self.by_user = False
         self.outside = False  # there is a sandbox, and it runs outside it
         self.number, self.text, self.output = number, text, output
         self.pid: int | None = None

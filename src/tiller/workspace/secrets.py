@@ -9,6 +9,7 @@ from hashlib import blake2b
 from pathlib import Path
 
 from tiller.settings.home import home, write_private
+from tiller.workspace.git import repository_of
 
 PLACEHOLDER = r"\[masked:[0-9a-f]{8}\]"
 LONGEST = 16_384  # no secret is taken to be longer, which bounds what a stream holds back
@@ -76,8 +77,7 @@ class Secrets:
                 self._look_in(path) if os.path.isdir(path) else self.watch(path)
         if not self._scanned:
             self._scanned = True
-            top = next((folder for folder in self._root.parents if (folder / ".git").exists()), self._root)
-            folders = list(map(str, dict.fromkeys([self._root, self._root if (self._root / ".git").exists() else top])))
+            folders = list(map(str, dict.fromkeys([self._root, repository_of(self._root) or self._root])))
             for folder in folders:
                 folders += self._look_in(folder)[: MAX_SCANNED_FOLDERS - len(folders)]
 

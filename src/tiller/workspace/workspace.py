@@ -6,9 +6,10 @@ from pathlib import Path
 
 from tiller.protocol.errors import ToolError
 from tiller.protocol.text import well_formed
-from tiller.settings.home import home
+from tiller.settings.schema import Checkpoints
 from tiller.workspace import files, search
-from tiller.workspace.changes import Changes
+from tiller.workspace.history.history import History, checked
+from tiller.workspace.history.states import Changes, add
 from tiller.workspace.output import SpillFolder
 from tiller.workspace.sandbox.bounds import Bounds, is_within
 from tiller.workspace.secrets import Secrets
@@ -18,12 +19,13 @@ MAX_REMEMBERED_CHARS = 4 << 20
 
 
 class Workspace:
-    def __init__(self, root: Path, spill: Path, shell: Shell) -> None:
+    def __init__(self, root: Path, spill: Path, shell: Shell, limits: Checkpoints) -> None:
         self.root, self.shell = root, shell
         self.secrets = Secrets(root)
         self.spill = SpillFolder(spill, self.secrets)
         self.aside = spill.parent / "set-aside"
-        self.changes = Changes(root, home().resolve())
+        self.history = History(root, limits, lambda: self.bounds.hidden)
+        self._written: Changes = {}
         self._prefix = os.path.join(root, "")
         self._shown: OrderedDict[str, str] = OrderedDict()
         self._shown_chars = 0
@@ -56,11 +58,22 @@ class Workspace:
         return "." if str(path) == self.bounds.root else well_formed(str(path).removeprefix(self._prefix))
 
     def write(self, path: Path, data: bytes, before: bytes | None) -> None:
-        if not self.is_temporary(path):
-            self.changes.before_write(path, before)
+        tree, name = self.history.tree, self.relative(path)
+        if tree is None or self.is_temporary(path):
+            files.replace_content(path, data, before)
+            return
+        was = checked(lambda: tree.before_write(name, before, 0 if before is None else path.stat().st_mode))
+        new_folders = [] if before is not None else [folder for folder in path.parents if not folder.exists()]
         files.replace_content(path, data, before)
+        for folder in new_folders:
+            self._written |= tree.wrote(self.relative(folder), None, folder.stat().st_mode, None)
+        add(self._written, tree.wrote(name, was, path.stat().st_mode, data))
         if self.bounds.is_protected(str(path)):
             self.shell.accept_protected_files()
+
+    def take_written(self) -> Changes:
+        written, self._written = self._written, {}
+        return written
 
     def remember(self, digest: str, text: str) -> None:
         """Keep recent texts that the model saw, to show it later what has changed since."""

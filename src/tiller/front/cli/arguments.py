@@ -24,6 +24,9 @@ SETTING_FLAGS = {
     "--token-budget": ("token_budget", "TOKENS", "the model's context window"),
     "--approval": ("approval", "MODE", "auto (default), ask, plan, or deny for read-only"),
     "--sandbox": ("sandbox", "STATE", "on (default) or off; bubblewrap or landlock allows only that one"),
+    "--verify": ("verify", "COMMAND", "the check that a change must pass; off for none"),
+    "--max-iterations": ("max_iterations", "N", "how often a failed check goes back for repair (default 2)"),
+    "--session-retention-days": ("session_retention_days", "DAYS", "delete sessions that are older; by default, none"),
     "--max-turns": ("max_turns", "STEPS", "the most requests in one turn (default 1000)"),
     "--max-cost": ("max_cost", "USD", "stop the turn once it has cost this much"),
     "--timeout": ("timeout", "SECONDS", "stop the turn after this long"),
@@ -163,6 +166,21 @@ def _sessions(parser: ArgumentParser) -> None:
     action("delete", "delete a session for good", "delete")
 
 
+def _rewind(parser: ArgumentParser) -> None:
+    parser.set_defaults(handler="cli.rewind.rewind", what="both")
+    parser.add_argument("session", metavar="SESSION")
+    parser.add_argument("--turn", type=int, metavar="N", help="go back to just before this turn, from 1")
+    parser.add_argument("--redo", action="store_true", help="undo the last rewind instead")
+    only = parser.add_mutually_exclusive_group()
+    for what in ("files", "conversation"):
+        only.add_argument(f"--{what}", dest="what", action="store_const", const=what, help=f"only the {what}")
+    parser.add_argument("--yes", action="store_true", help="do not ask, even if git's HEAD has moved")
+    parser.add_argument("--uncertain", action="store_true", help="also take back changes that may be your own")
+    parser.add_argument("--skip-conflicts", action="store_true", help="leave files that conflict, and do the rest")
+    parser.add_argument("-w", "--workspace", metavar="DIR", help="if the session's folder has moved")
+    _config_flag(parser)
+
+
 def _doctor(parser: ArgumentParser) -> None:
     parser.set_defaults(handler="cli.doctor.report")
     parser.add_argument("-w", "--workspace", metavar="DIR", help="the folder to check")
@@ -190,6 +208,7 @@ def _config(parser: ArgumentParser) -> None:
 _COMMANDS: dict[str, tuple[str, Callable[[ArgumentParser], None]]] = {
     "run": ("run one turn, headless", _run),
     "sessions": ("list, show, export, fork or delete stored sessions", _sessions),
+    "rewind": ("take back turns of a session: files, conversation or both", _rewind),
     "op": ("call an operation: any slash command, with JSON in and out", _operation),
     "init": ("set up a model; outside a terminal, write a starting config file", _init),
     "config": ("show or change settings", _config),

@@ -31,4 +31,4 @@ async def _call(arguments: Namespace) -> int:
         outcome = await session.invoke(arguments.id, given)
         await session.idle()  # some operations start a turn
     say_json(outcome) if arguments.output == "json" else say(outcome.summary)
-    return EXIT_CODES["config_error"] if outcome.status == "error" else exit_codes[-1]
+    return EXIT_CODES[outcome.failure] if outcome.failure else exit_codes[-1]

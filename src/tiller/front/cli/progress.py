@@ -45,7 +45,7 @@ class Progress:
             case events.PlanUpdated():
                 self._write("\n".join(f"  [{_MARKS[step.status]}] {step.step}" for step in event.steps))
             case events.Message(origin="tiller" | "job"):
-                self._write(f"note: {event.text}")
+                self._write(f"note: {event.text.splitlines()[0]}")
 
     def _announce(self, call: str, line: str) -> None:
         if call not in self._lines_shown:

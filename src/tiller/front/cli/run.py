@@ -24,12 +24,12 @@ def run(arguments: Namespace) -> int:
     result = asyncio.new_event_loop().run_until_complete(_turn(arguments, _prompt(arguments)))
     if arguments.output != "text":
         say_json(result)
-    elif result.text.strip() and result.status in ("done", "limit"):
+    elif result.text.strip() and result.status in ("done", "check_failed", "limit"):
         say(result.text.rstrip())
         sys.stdout.flush()
     if result.error:
         warn(f"tiller: {result.error}")
-    if not arguments.quiet:
+    if not arguments.quiet or result.status == "check_failed":
         warn(summary(result))
         if result.status in ("limit", "cancelled", "provider_error"):
             warn(f"Go on with: tiller run {resume_flags(arguments, str(result.session))}")

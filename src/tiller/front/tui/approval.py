@@ -24,6 +24,7 @@ class ApprovalPanel(Panel):
         name, self._arguments = unwrapped(question.name, question.arguments)
         path = visible(str(self._arguments.get("path", "")))
         titles = {"execute_command": "Run this command?", "edit_file": f"Edit {path}?", "write_file": f"Write {path}?"}
+        titles["verify"] = "Run this check?"
         titles["network"] = f"Connect to {visible(str(self._arguments.get('target')))}?"
         self.title = titles.get(name, f"Call {name}?")
         self._reason: Editor | None = None

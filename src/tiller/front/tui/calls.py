@@ -21,6 +21,7 @@ _TITLES = {
     "search_content": "Search",
     "list_files": "List",
     "ask_user": "Ask",
+    "verify": "Check",
 }
 _BRANCH, _INDENT = Span("  └ ", "faint"), Span("    ")
 
@@ -69,7 +70,7 @@ class Call(Block):
     def _output(self, width: int, full: bool) -> list[Line]:
         # A progress bar rewrites its line; only its last state is shown.
         lines = [line.rstrip("\r").rpartition("\r")[2] for line in self.text.rstrip().split("\n")] if self.text else []
-        is_command = self.name in ("execute_command", "shell")
+        is_command = self.name in ("execute_command", "shell", "verify")
         count = 4 * OUTPUT_LINES if self.name == "shell" else OUTPUT_LINES
         shown = lines if full else lines[-count:] if is_command else lines[:count]
         style = "bad" if self.failed and not is_command else "muted"

@@ -46,6 +46,7 @@ class Controls:
             "shift+tab": lambda: self._session.send(commands.SetApproval(_NEXT_MODE[view.state.approval])),
             "ctrl+o": lambda: view.viewport.toggle_all(),
             "ctrl+y": lambda: self._copy(view.transcript.last_reply),
+            "ctrl+s": lambda: self._session.send(commands.SkipCheck()),
             "ctrl+r": self._search_history,
             "ctrl+g": lambda: self._spawn(self._edit_draft()),
             "ctrl+v": lambda: self._spawn(self._paste_image()),
@@ -106,7 +107,9 @@ class Controls:
 
     @property
     def _has_command(self) -> bool:
-        return any(call.name in ("execute_command", "shell") for call in self._view.transcript.running.values())
+        return any(
+            call.name in ("execute_command", "shell", "verify") for call in self._view.transcript.running.values()
+        )
 
     def _cancel(self) -> bool:
         if working := self._session.busy or self._has_command:

@@ -8,6 +8,7 @@ from tiller.front.tui.calls import LOOKING, Call, Exploration
 from tiller.front.tui.lines import Span
 from tiller.front.tui.prose import Stream
 from tiller.protocol import events
+from tiller.protocol.describe import receipt
 from tiller.protocol.values import PlanStep, Result
 
 RESUMABLE = ("limit", "provider_error", "error", "parked")
@@ -57,7 +58,7 @@ class Transcript:
             case events.Message(origin="user"):
                 self.blocks.append(Prompt(event.text, event.attached))
             case events.Message(origin="tiller"):
-                self.note(event.text)
+                self.note(event.text.partition("\n")[0])
             case events.Retracted():
                 self._drop([block for block in self.blocks[-50:] if isinstance(block, Prompt)][-1:])
                 self.resumable = self.produced = False
@@ -69,7 +70,9 @@ class Transcript:
             case events.Notice():
                 self.note(event.text, "warn" if event.level == "warning" else "muted")
             case events.Reported(outcome=outcome):
-                self.note(outcome.summary, "bad") if outcome.status == "error" else self.add_markdown(outcome.summary)
+                self.note(
+                    outcome.summary, "bad"
+                ) if outcome.status == "error" and "\n" not in outcome.summary else self.add_markdown(outcome.summary)
             case events.TurnStarted():
                 self.turn_began, self.produced, self.resumable = time.monotonic(), False, False
             case events.TurnEnded():
@@ -162,8 +165,18 @@ class Transcript:
             for path in result.changed_files[:8]:
                 spans += [Span(" "), Span(path, "link", path)]
             more = len(result.changed_files) - 8
-            remarks = [f" and {more:,} more"] * (more > 0) + [f" · {result.verification.verdict}"]
-            self.blocks.append(Note("◆", "accent", *spans, Span("".join(remarks), "muted")))
+            cost = f" · ${result.cost_usd:.3f}" if result.cost_usd else ""
+            self.blocks.append(Note("◆", "accent", *spans, Span(f" and {more:,} more" * (more > 0) + cost, "muted")))
+        if verdict := receipt(result):
+            mark, style = {"passed": ("✓", "good"), "failed": ("✗", "bad")}.get(
+                result.verification.verdict, ("!", "warn")
+            )
+            self.blocks.append(
+                note := Note(
+                    mark, style, Span(verdict, f"{style} bold"), *(Span(f"\n{text}", "muted") for text in result.notes)
+                )
+            )
+            note.spaced = not result.changed_files
         if result.error:
             self.note(f"{result.error}\nPress Enter to go on.", "bad")
         elif result.status == "cancelled" and (self.produced or isinstance(self.blocks[-1], Prompt)):

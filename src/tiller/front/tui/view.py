@@ -107,7 +107,11 @@ class View:
         elif self.viewport.top and not self.viewport.selection:
             lines.append(row([Span("  ↓ More below. Ctrl+End follows the newest.", "accent")], width))
         if transcript.turn_began is not None and not self.panels.current:
-            hint = "Esc interrupts" + " · Ctrl+B sends it to the background" * has_command
+            hint = (
+                "Esc interrupts"
+                + " · Ctrl+B sends it to the background" * has_command
+                + " · Ctrl+S skips the check" * ("verify" in running)
+            )
             lines = [
                 *(lines or [BLANK]),
                 chrome.activity(transcript.turn_began, "Running" if running else "Working", hint, width),

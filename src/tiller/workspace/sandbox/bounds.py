@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from tiller.settings.home import home
+from tiller.workspace.git import git_folders, repository_of
 
 CREDENTIALS = """
 .ssh .gnupg .aws .azure .kube .oci .config/gcloud .config/gh .config/glab-cli .config/hub .config/doctl .config/op
@@ -139,13 +140,11 @@ class Bounds:
     def _repository(self) -> list[str]:
         """Its top folder, its git folder and the common one. A repository of dotfiles does not open up the home."""
         root = Path(self.root)
-        top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), None)
+        top = repository_of(root)
         if top is None or (top != root and is_within(self._user, [str(top)])):
             return []
         try:
-            git = top / ".git"
-            git = (top / git.read_text().removeprefix("gitdir:").strip() if git.is_file() else git).resolve()
-            common = (git / (git / "commondir").read_text().strip()).resolve() if (git / "commondir").is_file() else git
+            git, common = git_folders(top)
         except (OSError, ValueError):
             return [str(top)]
         is_real = (git / "HEAD").is_file() and (common / "objects").is_dir()  # or a planted file could name any folder

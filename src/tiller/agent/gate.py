@@ -1,0 +1,84 @@
+"""Hooks that stand between a model's "done" and the user: the check, and the optional judge."""
+
+import asyncio
+import os
+from contextlib import suppress
+
+from tiller.agent.hooks import Hook
+from tiller.journal.entries import Checked, Judged
+from tiller.models.messages import Content, Input, Reply, Request
+from tiller.protocol.errors import TillerError, ToolError
+from tiller.protocol.events import ToolStarted
+from tiller.protocol.text import clip
+
+_JUDGE = (
+    "You judge whether a coding agent has finished. Answer COMPLETE if its reply does all that was asked, or asks "
+    "the user something, or says why it cannot go on. Otherwise answer INCOMPLETE, and say in a sentence what is left."
+)
+
+
+class _Gate(Hook):
+    def is_handing_back(self, reply: Reply) -> bool:
+        return reply.stop == "end" and bool(reply.text.strip()) and not self.agent.inbox.needs_reply
+
+
+class VerifyGate(_Gate):
+    """Runs the check itself, which saves the round trip of asking the model to."""
+
+    repairs = 0
+    own_result: Checked | None = None
+
+    async def before_stop(self, reply: Reply) -> bool:
+        agent = self.agent
+        if not self.is_handing_back(reply) or agent.config.verify == "off" or not agent.workspace.history.tree:
+            return False
+        with suppress(ToolError):
+            await agent.recorder.settle()
+        changed = agent.recorder.changed_files()
+        if not (changed or agent.recorder.commands_unseen):
+            return False
+        from tiller.agent.verifying import report
+        from tiller.workspace.checks import is_doc
+
+        if (changed and all(map(is_doc, changed))) or not (check := agent.verifier.check()):
+            return False
+        result = agent.verifier.current()
+        if result is None or (result.verdict == "failed" and result is not self.own_result):
+            key = f"check-{os.urandom(4).hex()}"
+            agent.emit(ToolStarted(key, "verify", {"command": check.command}))
+            result = self.own_result = await agent.verifier.run(check, key)
+        if result.verdict == "failed" and self.repairs < agent.config.max_iterations:
+            self.repairs += 1
+            advice = "Fix the cause. Do not weaken the check or the tests."
+            agent.inbox.post(f"The check failed, so the task is not done. {advice}\n{report(result)}", "tiller")
+        return False
+
+
+class CompletionJudge(_Gate):
+    """Asks the lite tier once a turn whether the model stopped halfway. Any failure of its own lets the turn end."""
+
+    has_objected = False
+
+    async def before_stop(self, reply: Reply) -> bool:
+        agent = self.agent
+        if not agent.config.judge or self.has_objected or not self.is_handing_back(reply) or agent.approval == "plan":
+            return False
+        if (result := agent.verifier.current()) and result.verdict == "passed":
+            return False
+        task, changed = "\n".join(agent.views.turn.prompts), ", ".join(agent.recorder.changed_files()[:50]) or "none"
+        question = f"Task:\n{clip(task, 8000)}\n\nChanged files: {changed}\n\nReply:\n{clip(reply.text, 8000)}"
+        request = Request(
+            _JUDGE, [], [Input(messages=[Content(agent.workspace.secrets.mask(question))])], thinking=False
+        )
+        try:
+            async with asyncio.timeout(30):
+                answer = await agent.connect("lite").complete(request, lambda event: None)
+        except (TillerError, TimeoutError):
+            return False
+        agent.record(Judged(answer.text, answer.usage, answer.cost_usd))
+        self.has_objected = answer.text.strip(" *\n").upper().startswith("INCOMPLETE")
+        if self.has_objected:
+            agent.inbox.post(
+                f"The task does not seem done. Finish it, or say why not.\n{clip(answer.text, 1000)}", "tiller"
+            )
+        return False

@@ -1,0 +1,145 @@
+"""Goes back: the conversation, the agent's changes to files, or both. A rewind is an entry, and can be undone."""
+
+import fcntl
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+from msgspec import Struct
+
+from tiller.journal.entries import Rewound
+from tiller.journal.journal import Journal
+from tiller.journal.store import FileStore
+from tiller.protocol.errors import NotApplied, UsageError
+from tiller.settings.home import make_private, write_private
+from tiller.settings.schema import Checkpoints
+from tiller.workspace import git
+from tiller.workspace.history import restore, store
+from tiller.workspace.history.states import Changes, is_folder
+from tiller.workspace.history.tree import Tree
+
+if TYPE_CHECKING:
+    from tiller.agent.agent import Agent
+
+
+class Rewind(Struct):
+    entry: Rewound
+    conflicts: dict[str, str] = {}
+    lost: list[str] = []
+    uncertain: list[str] = []  # changed by an author who is not known
+    head_moved: bool = False
+    prompt: str = ""
+
+
+class _Intent(Struct):
+    """On the disk for as long as a rewind is changing files."""
+
+    root: bytes
+    session: str
+    entry: int
+
+
+async def prepare(agent: "Agent", turn: int, files: bool, conversation: bool, with_uncertain: bool) -> Rewind:
+    timeline = agent.views.timeline
+    if not 1 <= turn <= len(timeline.turns):
+        raise UsageError(f"There is no turn {turn}. This session has {len(timeline.turns)}; /history lists them.")
+    await agent.recorder.settle()
+    mark = timeline.turns[turn - 1]
+    steps = timeline.steps_since(mark.id) if files else []
+    chosen = [step for step in steps if with_uncertain or not step.uncertain]
+    entry = Rewound(mark.after if conversation else None, reverted=[step.id for step in chosen])
+    rewind = await _planned(agent, entry, [step.files for step in chosen])
+    doubtful = (item for step in steps if step.uncertain for item in step.files.items())
+    rewind.uncertain = sorted({path for path, states in doubtful if not any(map(is_folder, states))})
+    rewind.head_moved = bool(steps) and git.head(agent.workspace.root)[1] != mark.commit
+    rewind.prompt = mark.prompt if conversation else ""
+    return rewind
+
+
+async def prepare_redo(agent: "Agent") -> Rewind:
+    if not agent.views.timeline.rewinds:
+        raise UsageError("There is no rewind to undo. One can be undone until the next turn starts.")
+    await agent.recorder.settle()
+    last = agent.views.timeline.rewinds[-1][0]
+    return await _planned(agent, Rewound(None if last.to is None else last.id - 1, redo=True), [last.files])
+
+
+async def carry_out(agent: "Agent", rewind: Rewind) -> list[str]:
+    """Returns the paths that could not be changed after all."""
+    history, entry = agent.workspace.history, rewind.entry
+    tree = await history.ready()
+    intent = _Intent(bytes(agent.workspace.root), agent.journal.session, agent.journal.last_id + 1)
+    lock = _lock()
+    if lock is None:
+        raise NotApplied("Another Tiller is in the middle of a rewind. Try again in a moment.")
+    try:
+        write_private(path := _pending() / agent.journal.session, msgspec.json.encode(intent), durable=True)
+        agent.record(entry)
+        agent.journal.store.sync()
+        failed = await history.apart(lambda: restore.apply(tree, entry.files))
+        path.unlink()
+    finally:
+        os.close(lock)
+    await history.sync()
+    agent.workspace.shell.accept_protected_files()
+    return failed
+
+
+def finish_interrupted(limits: Checkpoints) -> list[str]:
+    """A rewind that reached its journal is finished; one that did not has changed nothing. Returns what to tell."""
+    told: list[str] = []
+    if (lock := _lock()) is None:
+        return told
+    try:
+        for path in _pending().glob("[!.]*"):
+            with suppress(msgspec.DecodeError):
+                intent = msgspec.json.decode(path.read_bytes(), type=_Intent)
+                root, entries = (
+                    Path(os.fsdecode(intent.root)),
+                    Journal(FileStore(intent.session), intent.session).read(),
+                )
+                if root.is_dir() and isinstance(
+                    entry := next((e for e in entries if e.id == intent.entry), None), Rewound
+                ):
+                    failed = _finish(root, entry.files, limits)
+                    told.append(f"A rewind in {root} was interrupted, and is now finished.")
+                    told += [f"These had changed again, and were left: {', '.join(failed)}."] * bool(failed)
+            path.unlink()
+    finally:
+        os.close(lock)
+    return told
+
+
+def _finish(root: Path, changes: Changes, limits: Checkpoints) -> list[str]:
+    tree = Tree(root, int(limits.quota_mb * 2**20), int(limits.max_file_mb * 2**20), ())
+    try:
+        failed = restore.apply(tree, changes)
+    finally:
+        tree.close()
+    for folder in {(root / path).parent for path in changes}:
+        for scratch in folder.glob(".tiller-????????.tmp"):
+            scratch.unlink()
+    return failed
+
+
+async def _planned(agent: "Agent", entry: Rewound, steps: list[Changes]) -> Rewind:
+    tree = await agent.workspace.history.ready()
+    plan = await agent.workspace.history.apart(lambda: restore.plan(tree, steps))
+    entry.files = plan.changes
+    return Rewind(entry, plan.conflicts, sorted(plan.lost))
+
+
+def _pending() -> Path:
+    return store.folder() / "pending"
+
+
+def _lock() -> int | None:
+    descriptor = os.open(make_private(_pending()), os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        os.close(descriptor)
+        return None
+    return descriptor

@@ -1,0 +1,231 @@
+"""Operations on the workspace's history: diffs, going back, and the check."""
+
+import os
+from typing import TYPE_CHECKING, Literal
+
+from tiller.commands.registry import Host, Skipped, operation, pick, require_idle
+from tiller.journal import library
+from tiller.protocol.describe import fenced
+from tiller.protocol.dialogs import Option
+from tiller.protocol.errors import NotApplied, UsageError
+from tiller.protocol.events import Reported, Switched, ToolStarted, Withdrawn
+from tiller.protocol.text import one_line
+from tiller.protocol.values import Outcome
+from tiller.workspace import diff
+from tiller.workspace.history.states import Changes, State, digest_of, is_folder, mode_of
+from tiller.workspace.text import encoding_of
+
+if TYPE_CHECKING:
+    from tiller.agent.rewinding import Rewind
+
+MAX_SHOWN = 50
+What = Literal["both", "files", "conversation"]
+
+
+@operation("diff")
+async def show_diff(host: Host, scope: Literal["turn", "session"] = "turn") -> Outcome:
+    """Show what the agent changed, in the last turn or in the whole session."""
+    timeline = host.agent.views.timeline
+    changes = _files(timeline.net_since(timeline.turns[-1].id if scope == "turn" and timeline.turns else 0))
+    diffs = await _diffs(host, changes)
+    return Outcome(
+        _shown(changes, diffs) or f"The {'last turn' if scope == 'turn' else 'session'} changed no file.", diffs
+    )
+
+
+@operation("undo")
+async def undo(host: Host) -> Outcome:
+    """Take back the last turn: its changes to files, and its part of the conversation."""
+    if not host.agent.views.timeline.turns:
+        raise UsageError("There is no turn to undo.")
+    return await rewind(host, len(host.agent.views.timeline.turns))
+
+
+@operation("redo")
+async def redo(host: Host) -> Outcome:
+    """Undo the last rewind."""
+    from tiller.agent import rewinding
+
+    require_idle(host)
+    return await _carry_out(host, await rewinding.prepare_redo(host.agent), "The rewind is undone.", False)
+
+
+@operation("rewind")
+async def rewind(
+    host: Host,
+    turn: int | None = None,
+    what: What = "both",
+    yes: bool = False,
+    uncertain: bool = False,
+    skip_conflicts: bool = False,
+) -> Outcome:
+    """Go back to just before a turn: the conversation, the files, or both."""
+    from tiller.agent import rewinding
+
+    require_idle(host)
+    agent, previewed = host.agent, turn is None
+    if turn is None:
+        turns = list(enumerate(agent.views.timeline.turns, 1))[::-1]
+        if not turns:
+            raise UsageError("There is no turn to go back to.")
+        turn = int(
+            await pick(host, "Go back to before", [Option(str(n), f"{n}. {one_line(t.prompt, 200)}") for n, t in turns])
+        )
+
+    async def prepared(what: str, with_uncertain: bool) -> "Rewind":
+        return await rewinding.prepare(agent, turn, what != "conversation", what != "files", with_uncertain)
+
+    plan = await prepared(what, uncertain)
+    needs_consent = plan.head_moved or plan.uncertain
+    if not yes and agent.interactive and (previewed or needs_consent or plan.conflicts):
+        agent.emit(Reported("rewind", Outcome(await _preview(host, plan))))
+        choice = await pick(host, f"Go back to before turn {turn}?", _choices(plan, what, previewed))
+        if choice == "cancel":
+            raise Skipped
+        require_idle(host)
+        skip_conflicts, uncertain = bool(plan.conflicts), uncertain or choice == "uncertain"
+        shown, plan = plan, await prepared(what if choice == "uncertain" else choice, uncertain)
+        skip_conflicts &= plan.conflicts.keys() <= shown.conflicts.keys()
+    elif not yes and needs_consent:
+        raise NotApplied(f"{await _preview(host, plan)}\n\nNothing was changed. Pass --yes to go on.")
+    if uncertain:
+        plan.uncertain = []
+    return await _carry_out(host, plan, f"Went back to before turn {turn}.", skip_conflicts)
+
+
+@operation("fork")
+async def fork(host: Host) -> Outcome:
+    """Go on in a copy of this session, and leave the original as it is."""
+    require_idle(host)
+    original = host.agent.journal.session
+    if not host.agent.views.session.used:
+        raise UsageError("There is nothing to fork yet.")
+    if host.state().jobs:
+        raise UsageError("Background jobs would end with this session. Cancel them first.")
+    await host.switch(copy := library.fork(original))
+    return Outcome(f"This is `{copy}`, a fork of `{original}`. Both work on the same files.", {"session": copy})
+
+
+@operation("verify")
+async def verify(host: Host, setting: str | None = None) -> Outcome:
+    """Run the project's check now. `off` and `on` switch the gate, and a command becomes this session's check."""
+    agent = host.agent
+    if setting:
+        is_on = setting.lower() == "on"
+        host.configure(verify=None if is_on else "off" if setting.lower() == "off" else setting)
+        if is_on and agent.config.verify == "off":
+            host.configure(verify="on")
+        return Outcome(f"The check is **{agent.config.verify or 'on'}** for this session.")
+    require_idle(host)
+    if (check := agent.verifier.check()) is None:
+        raise UsageError(
+            "No check is known for this project. Give one with `/verify COMMAND`, or `verify` in the config."
+        )
+    agent.emit(ToolStarted(key := f"check-{os.urandom(4).hex()}", "verify", {"command": check.command}))
+    result = await agent.verifier.run(check, key)
+    return Outcome(
+        data={name: getattr(result, name) for name in ("verdict", "command", "exit_code", "problems", "why")}
+    )
+
+
+def _choices(plan: "Rewind", what: str, previewed: bool) -> list[Option]:
+    rest = ", but for the conflicts" * bool(plan.conflicts)
+    labels = {
+        "both": f"Conversation and files{rest}",
+        "files": f"Files only{rest}",
+        "conversation": "Conversation only",
+    }
+    options = [Option(value, label) for value, label in labels.items() if previewed or value == what]
+    options += [Option("uncertain", "The same as the first, and the uncertain changes too")] * bool(plan.uncertain)
+    cancel = [Option("cancel", "Change nothing")]
+    return cancel + options if plan.conflicts or plan.head_moved else options + cancel
+
+
+async def _carry_out(host: Host, plan: "Rewind", done: str, skip_conflicts: bool) -> Outcome:
+    from tiller.agent import rewinding
+
+    if plan.conflicts and not skip_conflicts:
+        raise NotApplied(f"Nothing was changed. {_conflicts(plan)}\n\n--skip-conflicts takes back the rest.")
+    failed = await rewinding.carry_out(host.agent, plan)
+    restored = [path for path in _files(plan.entry.files) if path not in failed]
+    if plan.entry.to is not None:
+        host.agent.emit(Switched(host.agent.journal.session))
+    if plan.prompt:
+        host.agent.emit(Withdrawn(plan.prompt))
+    lines = [done, _listed("Restored", restored), _conflicts(plan), *_cautions(plan)]
+    summary = "\n\n".join(filter(None, lines))
+    if failed:
+        raise NotApplied(f"{summary}\n\n{_listed('Could not be written', failed)}")
+    return Outcome(
+        summary, {"restored": restored, "conflicts": plan.conflicts, "lost": plan.lost, "uncertain": plan.uncertain}
+    )
+
+
+async def _preview(host: Host, plan: "Rewind") -> str:
+    changes = _files(plan.entry.files)
+    moved = "**git's HEAD has moved since that turn.** A rewind changes only files, not commits." * plan.head_moved
+    parts = [
+        _shown(changes, await _diffs(host, changes)) or "No file would change.",
+        _conflicts(plan),
+        *_cautions(plan),
+        moved,
+    ]
+    return "\n\n".join(filter(None, parts))
+
+
+def _cautions(plan: "Rewind") -> list[str]:
+    doubt = "Changed during a long command or a job, perhaps by you, so kept unless you include them (--uncertain)"
+    return [_listed(doubt, plan.uncertain), _listed("Cannot be restored, being too large or past the quota", plan.lost)]
+
+
+def _conflicts(plan: "Rewind") -> str:
+    return "\n".join(f"Conflict in `{path}`: {why}." for path, why in list(plan.conflicts.items())[:MAX_SHOWN])
+
+
+def _listed(title: str, paths: list[str]) -> str:
+    more = f" and {len(paths) - MAX_SHOWN:,} more" * (len(paths) > MAX_SHOWN)
+    return f"{title}: {', '.join(f'`{path}`' for path in paths[:MAX_SHOWN])}{more}." if paths else ""
+
+
+def _files(changes: Changes) -> Changes:
+    return {path: states for path, states in sorted(changes.items()) if any(s and not is_folder(s) for s in states)}
+
+
+def _shown(changes: Changes, diffs: dict[str, str]) -> str:
+    parts = []
+    for path, text in diffs.items():
+        before, after = changes[path]
+        mode = (
+            f", mode {mode_of(before) & 0o777:o} to {mode_of(after) & 0o777:o}"
+            if before and after and mode_of(before) != mode_of(after)
+            else ""
+        )
+        parts.append(f"`{path}` {'created' if not before else 'changed' if after else 'deleted'}{mode}")
+        parts += [fenced(text, "diff")] * bool(text)
+    return "\n\n".join(parts + [f"And {len(changes) - len(diffs):,} more."] * (len(changes) > len(diffs)))
+
+
+async def _diffs(host: Host, changes: Changes) -> dict[str, str]:
+    if not changes:
+        return {}
+    history, secrets = host.agent.workspace.history, host.agent.workspace.secrets
+    tree = await history.ready()
+
+    def text_of(state: State) -> str | None:
+        data = tree.store.get(digest_of(state)) if digest_of(state) else b""
+        encoding = None if data is None else encoding_of(data)
+        return (
+            secrets.mask(data[len(encoding.bom) :].decode(encoding.name, "replace"))
+            if encoding and data is not None
+            else None
+        )
+
+    def difference(before: State, after: State) -> str:
+        old, new = text_of(before), text_of(after)
+        return "(binary, or not stored)" if old is None or new is None else diff.unified(old, new)
+
+    secrets.refresh()
+    await history.apart(tree.flush)
+    return await history.apart(
+        lambda: {path: difference(*states) for path, states in list(changes.items())[:MAX_SHOWN]}
+    )

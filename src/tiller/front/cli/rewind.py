@@ -1,0 +1,46 @@
+"""`tiller rewind`."""
+
+import asyncio
+import sys
+from argparse import Namespace
+from typing import Any
+
+from tiller.app import stored
+from tiller.app.session import Session
+from tiller.front.cli.printing import say, warn
+from tiller.protocol.commands import Respond
+from tiller.protocol.dialogs import Picker
+from tiller.protocol.errors import EXIT_CODES, UsageError
+from tiller.protocol.events import DialogOpened, Event, Notice, Reported
+
+
+def rewind(arguments: Namespace) -> int:
+    if (arguments.turn is None) == (not arguments.redo):
+        raise UsageError("Give either --turn N or --redo.")
+    return asyncio.run(_rewind(arguments))
+
+
+async def _rewind(arguments: Namespace) -> int:
+    workspace = arguments.workspace or stored.existing(arguments.session).workspace
+    # Nothing is sent, so no model need be set up.
+    unused: dict[str, Any] = {"provider": "llamacpp", "model": "none@llamacpp", "profile": "clear"}
+    session = Session(
+        workspace, session=arguments.session, config=arguments.config, interactive=sys.stdin.isatty(), **unused
+    )
+
+    def on_event(event: Event) -> None:
+        if isinstance(event, Reported):
+            say(event.outcome.summary)
+        elif isinstance(event, Notice):
+            warn(event.text)
+        elif isinstance(event, DialogOpened) and isinstance(picker := event.dialog, Picker):
+            say("\n".join([picker.title, *(f"  {n}. {option.label}" for n, option in enumerate(picker.options, 1))]))
+            values = {str(n): option.value for n, option in enumerate(picker.options, 1)}
+            session.send(Respond(event.id, values.get(sys.stdin.readline().strip())))
+
+    async with session:
+        session.subscribe(on_event)
+        given = {name: getattr(arguments, name) for name in ("turn", "what", "yes", "uncertain", "skip_conflicts")}
+        outcome = await session.invoke("redo") if arguments.redo else await session.invoke("rewind", given)
+    (say if outcome.status == "ok" else warn)(outcome.summary or "Nothing was changed.")
+    return EXIT_CODES[outcome.failure] if outcome.failure else 0

@@ -1,0 +1,60 @@
+"""The view that undo reads: the turns that stand, and the changes to files that have not been taken back."""
+
+from msgspec import Struct
+
+from tiller.journal.entries import CallBegan, CallEnded, Changed, Entry, Rewound, Said, TurnBegan, TurnFinished
+from tiller.workspace.history.states import Changes, add
+
+
+class TurnMark(Struct):
+    id: int
+    after: int  # the entry that came before it
+    commit: str
+    prompt: str = ""
+
+
+class Timeline:
+    def __init__(self) -> None:
+        self.turns: list[TurnMark] = []
+        self.reverted: set[int] = set()
+        self.rewinds: list[tuple[Rewound, list[TurnMark]]] = []  # those that can be undone, with the turns before each
+        self.unsettled: CallBegan | None = None  # a writing call whose changes were never recorded
+        self._steps: list[Changed] = []
+
+    def apply(self, entry: Entry) -> None:
+        match entry:
+            case Changed():
+                self._steps.append(entry)
+            case CallBegan() if entry.mark is not None:
+                self.unsettled = entry
+            case CallEnded() if self.unsettled and self.unsettled.call == entry.call:
+                self.unsettled = None
+            case TurnBegan():
+                self.rewinds = []
+                if not (entry.resumed and self.turns):
+                    self.turns.append(TurnMark(entry.id, entry.parent, entry.commit))
+            case Said(origin="user") if self.turns:
+                self.turns[-1].prompt = self.turns[-1].prompt or entry.text
+            case Rewound(redo=True) if self.rewinds:
+                undone, self.turns = self.rewinds.pop()
+                self.reverted -= set(undone.reverted)
+            case Rewound():
+                self.rewinds.append((entry, self.turns))
+                self.reverted |= set(entry.reverted)
+                self.turns = [turn for turn in self.turns if entry.to is None or turn.id <= entry.to]
+        if isinstance(entry, TurnFinished | Rewound) or (isinstance(entry, Changed) and entry.settles):
+            self.unsettled = None
+
+    def steps_since(self, entry_id: int) -> list[Changed]:
+        steps = []
+        for step in reversed(self._steps):
+            if step.id < entry_id:
+                break
+            steps += [step] * (step.id not in self.reverted)
+        return steps[::-1]
+
+    def net_since(self, entry_id: int) -> Changes:
+        net: Changes = {}
+        for step in self.steps_since(entry_id):
+            add(net, step.files)
+        return net

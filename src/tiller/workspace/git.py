@@ -1,0 +1,36 @@
+"""Facts about a repository, read from its files. Running git could run the programs that its config names."""
+
+import re
+from pathlib import Path
+
+
+def repository_of(folder: Path) -> Path | None:
+    return next((above for above in (folder, *folder.parents) if (above / ".git").exists()), None)
+
+
+def git_folders(top: Path) -> tuple[Path, Path]:
+    """Its own git folder, and the one that its worktrees share."""
+    git = top / ".git"
+    git = (top / git.read_text().removeprefix("gitdir:").strip() if git.is_file() else git).resolve()
+    return git, (git / (git / "commondir").read_text().strip()).resolve() if (git / "commondir").is_file() else git
+
+
+def head(folder: Path) -> tuple[str, str]:
+    """The branch and the commit. Either is empty if there is none."""
+    try:
+        if (top := repository_of(folder)) is None:
+            return "", ""
+        git, common = git_folders(top)
+        target = (git / "HEAD").read_text().strip()
+        if not target.startswith("ref: refs/"):
+            return "", target[:64]
+        reference = target.removeprefix("ref: ")
+        text = (common / reference).read_text() + f" {reference}" if (common / reference).is_file() else _packed(common)
+        commit = re.search(rf"(?m)^([0-9a-f]{{40,64}})\s+{re.escape(reference)}$", text)
+        return reference.removeprefix("refs/heads/"), commit[1] if commit else ""
+    except (OSError, ValueError):
+        return "", ""
+
+
+def _packed(common: Path) -> str:
+    return (common / "packed-refs").read_text() if (common / "packed-refs").is_file() else ""

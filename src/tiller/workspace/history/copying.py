@@ -1,0 +1,53 @@
+"""A temporary copy of the workspace as it was."""
+
+import os
+import shutil
+import stat
+import tempfile
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+from tiller.workspace.history.history import History
+from tiller.workspace.history.ignored import DEPENDENCIES
+from tiller.workspace.history.states import Changes, digest_of, is_folder, mode_of
+from tiller.workspace.history.tree import Tree
+
+MAX_PATHS = 20_000
+
+
+@asynccontextmanager
+async def copy_as_it_was(history: History, changes: Changes, inside: str | None) -> AsyncIterator[Path | None]:
+    """Without `changes`. None if the tree is too large to copy. Dependency trees are linked in."""
+    tree = await history.ready()
+    if not tree.is_whole or len(tree.states) > MAX_PATHS:
+        yield None
+        return
+    folder = Path(tempfile.mkdtemp(prefix="before-", dir=inside or None)).resolve()
+    try:
+        await history.apart(lambda: _fill(tree, changes, folder / os.path.basename(tree.root)))
+        yield folder / os.path.basename(tree.root)
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _fill(tree: Tree, changes: Changes, copy: Path) -> None:
+    states = {**tree.states, **{path: before for path, (before, _) in changes.items()}}
+    folders, links = ["", *(path for path, state in states.items() if is_folder(state))], dict[str, str]()
+    for folder in folders:
+        links |= {os.path.join(folder, name): os.path.join(tree.root, folder, name) for name in DEPENDENCIES}
+    links = {path: target for path, target in links.items() if path not in states and os.path.isdir(target)}
+    copy.mkdir()
+    for path, state in states.items():
+        if state and not os.path.isabs(path):
+            content = None if is_folder(state) else tree.store.get(digest_of(state))
+            with suppress(OSError):
+                (copy / path if is_folder(state) else (copy / path).parent).mkdir(parents=True, exist_ok=True)
+                if content is not None and stat.S_ISLNK(mode_of(state)):
+                    links[path] = os.fsdecode(content)
+                elif content is not None:
+                    (copy / path).write_bytes(content)
+                    (copy / path).chmod(stat.S_IMODE(mode_of(state)))
+    for path, target in links.items():  # last, so that nothing is written through one
+        with suppress(OSError):
+            (copy / path).symlink_to(target)

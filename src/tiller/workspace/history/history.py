@@ -1,0 +1,98 @@
+"""The tree for async callers: long work runs on a thread, and never two pieces at once."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from tiller.protocol.errors import ToolError
+from tiller.settings.schema import Checkpoints
+from tiller.workspace.history.states import Changes
+
+if TYPE_CHECKING:
+    from tiller.workspace.history.tree import Tree
+
+T = TypeVar("T")
+
+
+class History:
+    def __init__(self, root: Path, limits: Checkpoints, skipped: Callable[[], list[str]]) -> None:
+        self.tree: Tree | None = None  # once its first checkpoint is stored
+        self._root, self._limits, self._skipped = root, limits, skipped
+        self._loading: Tree | None = None
+        self._work: asyncio.Future[Any] | None = None
+        self._closed = False
+
+    def begin(self) -> None:
+        """Start on the first checkpoint, so that it overlaps a request."""
+        if not (self.tree or self._work or self._closed):
+            self._start(self._load)
+
+    async def ready(self) -> "Tree":
+        await self._idle()
+        if self.tree is None:
+            await self.apart(self._load)
+        assert self.tree
+        return self.tree
+
+    async def sync(self) -> Changes:
+        """Store the files as they now stand. Returns what has changed since the last call."""
+        tree = await self.ready()
+        paths = tree.dirty()
+        if tree.is_quick(paths):
+            checked(lambda: tree.update(paths))
+        else:
+            await self.apart(lambda: tree.update(paths))
+        changes, tree.changes = tree.changes, {}
+        return changes
+
+    async def apart(self, work: Callable[[], T]) -> T:
+        """It runs to its end even if the caller is cancelled, and the next piece waits for it."""
+        await self._idle()
+        result: T = await asyncio.shield(self._start(work))
+        return result
+
+    async def close(self) -> None:
+        self._closed = True
+        if self._loading and not self.tree:
+            self._loading.stopping = True
+        await self._idle()
+        if self.tree:
+            with suppress(ToolError):
+                checked(self.tree.flush)
+            self.tree.close()
+
+    def _load(self) -> None:
+        from tiller.workspace.history.tree import Stopped, Tree
+
+        quota, max_file = (int(mb * 2**20) for mb in (self._limits.quota_mb, self._limits.max_file_mb))
+        tree = self._loading = Tree(self._root, quota, max_file, self._skipped())
+        tree.stopping = self._closed
+        try:
+            with suppress(Stopped):
+                tree.load()
+                self.tree = tree
+        finally:
+            if not self.tree:
+                tree.close()
+
+    async def _idle(self) -> None:
+        while self._work and not self._work.done():
+            await asyncio.wait([self._work])
+
+    def _start(self, work: Callable[[], T]) -> "asyncio.Future[T]":
+        future = self._work = asyncio.ensure_future(asyncio.to_thread(checked, work))
+        future.add_done_callback(lambda done: done.cancelled() or done.exception())  # whoever needs it tries again
+        return future
+
+
+def checked(work: Callable[[], T]) -> T:
+    import sqlite3
+
+    try:
+        return work()
+    except (OSError, sqlite3.Error) as error:
+        raise ToolError(
+            f"A checkpoint could not be stored ({error}), so nothing may be changed until it can."
+        ) from None
