@@ -61,10 +61,8 @@ class RunningTurn:
             end.status, end.error = "error", self._report(error)
         await self._write_receipt(end)
         try:
-            if self._began and end.status not in (
-                "done",
-                "check_failed",
-            ):  # what the user typed is kept, though it got no reply
+            # What the user typed is kept, though it got no reply.
+            if self._began and end.status not in ("done", "check_failed"):
                 agent.inbox.remove(*agent.inbox.said_by("tiller"))
                 self._hand_back()
                 agent.deliver_inbox()

@@ -18,7 +18,8 @@ def test_a_whole_turn(project, tui):
     project.model.play(
         looking, call("edit_file", path="a.py", old_text="1", new_text="3"), shell("seq 7; exit 2"), say(answer)
     )
-    terminal = tui("--banner", "compact", size=(60, 43)).enter("Fix it.").see("Changed").lose("Working")
+    terminal = tui("--banner", "compact", "--verify", "grep 3 a.py", size=(60, 47))
+    terminal.enter("Fix it.").see("Changed").lose("Working")
     assert terminal.text == SNAPSHOT
 
 
@@ -57,8 +58,12 @@ SNAPSHOT = """
 
   ▎ x = 3
 
-◆ Changed a.py · unverified
+● Check grep 3 a.py
+  └ x = 3
+    [Passed.]
 
+◆ Changed a.py
+✓ passed: grep 3 a.py
 
 
 ────────────────────────────────────────────────────────────
@@ -126,7 +131,8 @@ def test_escape_sequences_are_never_obeyed(project, tui):
     terminal = (
         tui("--allow", "shell(*)", size=(80, 50))
         .enter(f"Go{evil}")
-        .see("end", "from a file")
+        .see("end", "from a file", "Changed")
+        .lose("Working")
         .press("ctrl+o")
         .send("@")
         .see("evil")

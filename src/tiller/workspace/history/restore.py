@@ -83,7 +83,8 @@ def apply(tree: Tree, changes: Changes) -> list[str]:
                 failed.append(path)
         except (OSError, ToolError):
             failed.append(path)
-    return failed
+    now = tree.current(failed)  # a hard link is restored together with its twin
+    return [path for path in failed if now[path] != changes[path][1]]
 
 
 def merged(base: bytes, ours: bytes, theirs: bytes) -> bytes | None:

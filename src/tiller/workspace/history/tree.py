@@ -41,6 +41,7 @@ class Tree:
         self._stamps: dict[str, str] = {}
         self._children: dict[str, set[str]] = {}
         self._folder_inodes: dict[str, int] = {}
+        self._linked: set[str] = set()  # a write through another hard link raises no event for these
         self._unsaved: dict[str, bytes] = {}
         self._retry: set[str] | None = set()  # what a failed update has yet to look at
         self._watcher = Watcher(self.root)
@@ -65,7 +66,12 @@ class Tree:
         if not self.is_whole:
             return set(self.states)
         paths = self._watcher.drain()
-        return None if paths is None or self._retry is None else paths | self._retry
+        if paths is None or self._retry is None:
+            return None
+        linked = (
+            path for path in self._linked if (info := self._look(path)) and _stamp(info) != self._stamps.get(path)
+        )
+        return paths.union(self._retry, linked)
 
     def is_quick(self, paths: set[str] | None) -> bool:
         return (
@@ -86,10 +92,13 @@ class Tree:
         except TooLarge:
             self.is_whole, found, self.states = False, {}, {}
             self._watcher.close()
+        linked = {path for path, info in found.items() if info and info.st_nlink > 1 and stat.S_ISREG(info.st_mode)}
+        has_new_link = paths is not None and not linked <= self._linked  # so its twin must be found
+        self._linked = {path for path in self._linked if path not in found} | linked
         if paths is None:  # an event means a change even if the stamp is the same; otherwise the stamp is trusted
             found = {path: info for path, info in found.items() if not info or self._stamps.get(path) != _stamp(info)}
         self._absorb(found, logged)
-        self._retry = set()
+        self._retry = None if has_new_link else set()
 
     def flush(self) -> None:
         """Store what file tools have written."""
