@@ -146,7 +146,7 @@ async def test_a_move_of_head_needs_consent(project, git):
 
 @pytest.mark.parametrize("background", [False, True])
 async def test_a_save_during_a_long_command_or_a_job_is_shown_and_kept(project, monkeypatch, background):
-    monkeypatch.setattr(checkpoints, "CERTAIN_SECONDS", 1000 * background)
+    monkeypatch.setattr(checkpoints, "CERTAIN_SECONDS", 1000 if background else -1)
     project.write("notes.txt", "old")
     project.write("wait.sh", "touch began; until grep -q mine notes.txt; do sleep 0.01; done")
 
@@ -156,7 +156,9 @@ async def test_a_save_during_a_long_command_or_a_job_is_shown_and_kept(project, 
         return say("Done.")
 
     async with project.open(verify="off") as session:
-        project.model.play(call("write_file", path="b.txt", content="b"), shell("sh wait.sh", background=background))
+        project.model.play(
+            call("write_file", path="b.txt", content="b"), shell("sh wait.sh notes.txt", background=background)
+        )
         project.model.play(user_saves)
         running = asyncio.ensure_future(session.run("Go."))
         if not background:
@@ -169,6 +171,56 @@ async def test_a_save_during_a_long_command_or_a_job_is_shown_and_kept(project, 
         await session.invoke("redo")
         await session.invoke("rewind", {"turn": 1, "yes": True, "uncertain": True})
         assert project.read("notes.txt") == b"old"
+
+
+async def test_only_what_comes_early_in_a_long_command_is_certain(project, monkeypatch):
+    monkeypatch.setattr(checkpoints, "CERTAIN_SECONDS", 1)
+    project.write("d/a.txt", "mine")
+    async with project.open() as session:
+        await turn(project, session, shell("touch early; sleep 1.1; mv d/a.txt late"))
+        outcome = await session.invoke("rewind", {"turn": 1, "yes": True})
+    assert outcome.data["uncertain"] == ["late"] and "Removed: `early`" in outcome.summary
+    assert project.read("d/a.txt") == project.read("late") == b"mine"
+
+
+@pytest.mark.parametrize(
+    ("command", "path"),
+    [
+        ("mv build/only .; echo >> only", "only"),
+        ("mv build/only a.txt", "a.txt"),
+        ("mv build scripts", "scripts/only"),
+        ("echo > .gitignore; chmod 700 build", "build/only"),
+        ("mv $'\\xff' named", "named"),
+    ],
+)
+async def test_the_only_copy_of_a_file_that_was_not_covered_stays(project, command, path):
+    project.write(".gitignore", "build\n")
+    project.write("a.txt", "a")
+    for name in ("build/only", "\udcff"):
+        project.write(name, "mine")
+    await asyncio.sleep(0.05)
+    async with project.open() as session:
+        await turn(project, session, shell(command))
+        outcome = await session.invoke("rewind", {"turn": 1, "yes": True})
+    assert path in outcome.data["uncertain"] and project.read(path).startswith(b"mine")
+
+
+async def test_a_removed_dependency_tree_or_repository_is_named(project):
+    for name in ("node_modules/a", "web/.git/a", "web/node_modules/a", "web/a", "__pycache__/a"):
+        project.write(name, "x")
+    async with project.open(sandbox="off", permissions={"allow": ["shell(*)"]}) as session:
+        await turn(project, session, shell("rm -r node_modules __pycache__; mv web app"))
+        outcome = await session.invoke("undo")
+    assert (outcome.data["lost"], project.read("web/a")) == (["node_modules", "web/.git", "web/node_modules"], b"x")
+
+
+async def test_diff_masks_what_an_env_file_once_held(project):
+    project.write(".gitignore", ".env\n")
+    project.write(".env", "SMTP_PASS=correct-horse-99\r\n")
+    assert (await project.run(shell("echo PORT=2 > .env"), session="s")).changed_files == [".env"]
+    async with project.open(session="s") as session:
+        shown = (await session.invoke("diff")).summary
+    assert "-SMTP_PASS=[masked" in shown and "horse" not in shown
 
 
 async def test_conversation_and_files_go_back_apart_and_the_journal_keeps_all(project):

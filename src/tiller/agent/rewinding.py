@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import msgspec
 from msgspec import Struct
 
-from tiller.journal.entries import Rewound
+from tiller.journal.entries import Changed, Rewound
 from tiller.journal.journal import Journal
 from tiller.journal.store import FileStore
 from tiller.protocol.errors import NotApplied, UsageError
@@ -28,7 +28,8 @@ class Rewind(Struct):
     entry: Rewound
     conflicts: dict[str, str] = {}
     lost: list[str] = []
-    uncertain: list[str] = []  # changed by an author who is not known
+    uncertain: list[str] = []  # changed by an author who is not known, and so kept
+    revived: list[str] = []  # removed by one. Bringing a file back costs nobody a byte, and it may be half of a move
     head_moved: bool = False
     prompt: str = ""
 
@@ -48,11 +49,14 @@ async def prepare(agent: "Agent", turn: int, files: bool, conversation: bool, wi
     await agent.recorder.settle()
     mark = timeline.turns[turn - 1]
     steps = timeline.steps_since(mark.id) if files else []
-    chosen = [step for step in steps if with_uncertain or not step.uncertain]
+    chosen = [step for step in steps if with_uncertain or not step.uncertain or _only_removes(step)]
     entry = Rewound(mark.after if conversation else None, reverted=[step.id for step in chosen])
     rewind = await _planned(agent, entry, [step.files for step in chosen])
-    doubtful = (item for step in steps if step.uncertain for item in step.files.items())
-    rewind.uncertain = sorted({path for path, states in doubtful if not any(map(is_folder, states))})
+    rewind.uncertain = _files_of([step for step in steps if step.uncertain and not _only_removes(step)])
+    rewind.revived = _files_of([step for step in steps if step.uncertain and _only_removes(step)])
+    if not with_uncertain:
+        for path in rewind.conflicts.keys() & rewind.uncertain:
+            rewind.conflicts[path] += ", perhaps by a command: --uncertain takes that back too"
     rewind.head_moved = bool(steps) and git.head(agent.workspace.root)[1] != mark.commit
     rewind.prompt = mark.prompt if conversation else ""
     return rewind
@@ -110,6 +114,14 @@ def finish_interrupted(limits: Checkpoints) -> list[str]:
     finally:
         os.close(lock)
     return told
+
+
+def _only_removes(step: Changed) -> bool:
+    return all(after is None for _, after in step.files.values())
+
+
+def _files_of(steps: list[Changed]) -> list[str]:
+    return sorted({path for step in steps for path, states in step.files.items() if not any(map(is_folder, states))})
 
 
 def _finish(root: Path, changes: Changes, limits: Checkpoints) -> list[str]:

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from tiller.agent.rewinding import Rewind
 
 MAX_SHOWN = 50
+_NO_TEXT = "(binary, or not stored)"
 What = Literal["both", "files", "conversation"]
 
 
@@ -76,7 +77,7 @@ async def rewind(
         return await rewinding.prepare(agent, turn, what != "conversation", what != "files", with_uncertain)
 
     plan = await prepared(what, uncertain)
-    needs_consent = plan.head_moved or plan.uncertain
+    needs_consent = plan.head_moved or plan.uncertain or plan.revived
     if not yes and agent.interactive and (previewed or needs_consent or plan.conflicts):
         agent.emit(Reported("rewind", Outcome(await _preview(host, plan))))
         choice = await pick(host, f"Go back to before turn {turn}?", _choices(plan, what, previewed))
@@ -152,7 +153,9 @@ async def _carry_out(host: Host, plan: "Rewind", done: str, skip_conflicts: bool
         host.agent.emit(Switched(host.agent.journal.session))
     if plan.prompt:
         host.agent.emit(Withdrawn(plan.prompt))
-    lines = [done, _listed("Restored", restored), _conflicts(plan), *_cautions(plan)]
+    removed = {path for path in restored if plan.entry.files[path][1] is None}
+    lines = [done, _listed("Restored", [path for path in restored if path not in removed])]
+    lines += [_listed("Removed", sorted(removed)), _conflicts(plan), *_cautions(plan)]
     summary = "\n\n".join(filter(None, lines))
     if failed:
         raise NotApplied(f"{summary}\n\n{_listed('Could not be written', failed)}")
@@ -168,14 +171,18 @@ async def _preview(host: Host, plan: "Rewind") -> str:
         _shown(changes, await _diffs(host, changes)) or "No file would change.",
         _conflicts(plan),
         *_cautions(plan),
+        _listed("Deleted during a long command or a job, perhaps by you, and would come back", plan.revived),
         moved,
     ]
     return "\n\n".join(filter(None, parts))
 
 
 def _cautions(plan: "Rewind") -> list[str]:
-    doubt = "Changed during a long command or a job, perhaps by you, so kept unless you include them (--uncertain)"
-    return [_listed(doubt, plan.uncertain), _listed("Cannot be restored, being too large or past the quota", plan.lost)]
+    doubt = "These changes may be your own, so they are kept unless you include them (--uncertain)"
+    return [
+        _listed(doubt, plan.uncertain),
+        _listed("Cannot be restored, being too large, past the quota or not covered", plan.lost),
+    ]
 
 
 def _conflicts(plan: "Rewind") -> str:
@@ -211,21 +218,22 @@ async def _diffs(host: Host, changes: Changes) -> dict[str, str]:
     history, secrets = host.agent.workspace.history, host.agent.workspace.secrets
     tree = await history.ready()
 
-    def text_of(state: State) -> str | None:
+    def text_of(path: str, state: State) -> str | None:
         data = tree.store.get(digest_of(state)) if digest_of(state) else b""
         encoding = None if data is None else encoding_of(data)
-        return (
-            secrets.mask(data[len(encoding.bom) :].decode(encoding.name, "replace"))
-            if encoding and data is not None
-            else None
-        )
+        if not encoding or data is None:
+            return None
+        secrets.learn_from(path, text := data[len(encoding.bom) :].decode(encoding.name, "replace"))
+        return text
 
-    def difference(before: State, after: State) -> str:
-        old, new = text_of(before), text_of(after)
-        return "(binary, or not stored)" if old is None or new is None else diff.unified(old, new)
+    def differences() -> dict[str, str]:
+        """All are read first: a value that an env file once held may stand in any of them."""
+        texts = {path: [text_of(path, state) for state in changes[path]] for path in list(changes)[:MAX_SHOWN]}
+        return {
+            path: _NO_TEXT if old is None or new is None else diff.unified(secrets.mask(old), secrets.mask(new))
+            for path, (old, new) in texts.items()
+        }
 
     secrets.refresh()
     await history.apart(tree.flush)
-    return await history.apart(
-        lambda: {path: difference(*states) for path, states in list(changes.items())[:MAX_SHOWN]}
-    )
+    return await history.apart(differences)

@@ -83,16 +83,19 @@ class Secrets:
 
     def watch(self, path: str) -> None:
         """Learn from a file, if it is an env file or a private key."""
-        if not holds_secrets(name := os.path.basename(path)):
+        if not holds_secrets(os.path.basename(path)):
             return
         self._watched[path] = _modified(path)
         with suppress(OSError):
             if os.path.isfile(path) and os.path.getsize(path) <= MAX_ENV_BYTES:
-                text = Path(path).read_text("utf-8-sig", "replace")
-                for variable, *forms in re.findall(_ASSIGNMENT, text) if "env" in name.lower() else ():
-                    self._learn(variable, "".join(forms).strip(), in_file=True)
-                for start, end in self._spans(text) if _PRIVATE_KEY in text else ():
-                    self.add(text[start:end])
+                self.learn_from(path, Path(path).read_text("utf-8-sig", "replace"))
+
+    def learn_from(self, path: str, text: str) -> None:
+        if holds_secrets(name := os.path.basename(path)):
+            for variable, *forms in re.findall(_ASSIGNMENT, text.replace("\r", "")) if "env" in name.lower() else ():
+                self._learn(variable, "".join(forms).strip(), in_file=True)
+            for start, end in self._spans(text) if _PRIVATE_KEY in text else ():
+                self.add(text[start:end])
 
     def mask(self, text: str, table: dict[str, str] | None = None) -> str:
         """`table` is filled with what each placeholder stands for."""

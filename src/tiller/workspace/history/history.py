@@ -47,6 +47,14 @@ class History:
         changes, tree.changes = tree.changes, {}
         return changes
 
+    def catch_up(self) -> None:
+        """Store what is quickly stored, while the model is at work. A failure shows at the next `sync`."""
+        if (tree := self.tree) and not self._closed and (not self._work or self._work.done()):
+            with suppress(ToolError):
+                paths = tree.dirty()
+                if tree.is_quick(paths):
+                    checked(lambda: tree.update(paths))
+
     async def apart(self, work: Callable[[], T]) -> T:
         """It runs to its end even if the caller is cancelled, and the next piece waits for it."""
         await self._idle()

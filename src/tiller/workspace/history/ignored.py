@@ -19,6 +19,11 @@ _IF_IGNORED = DEPENDENCIES | {"build", "dist", "target", "out", "bin", "obj", "c
 _MARKS = ("CACHEDIR.TAG", "pyvenv.cfg", "CMakeCache.txt", "conda-meta")
 
 
+def is_cache(folder: str) -> bool:
+    """Nobody misses one."""
+    return "cache" in os.path.basename(folder) or folder.endswith(".hypothesis")
+
+
 class Ignored:
     def __init__(self, root: str) -> None:
         self._root = root

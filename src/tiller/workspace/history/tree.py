@@ -8,9 +8,10 @@ from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 
-from tiller.workspace.history.ignored import Ignored
+from tiller.workspace.history.ignored import Ignored, is_cache
 from tiller.workspace.history.states import Changes, State, add, is_folder, state_of
 from tiller.workspace.history.store import Store
+from tiller.workspace.history.times import TICK, born_at
 from tiller.workspace.history.watcher import Watcher
 
 MAX_PATHS = 250_000
@@ -32,6 +33,7 @@ class Tree:
         self.root, self.store, self.ignored = str(root), Store(root, quota), Ignored(str(root))
         self.states: dict[str, str] = {}
         self.changes: Changes = {}  # since someone last took them
+        self.arrived: set[str] = set()  # changed to a file that is older, and came from where nothing is stored
         self.fingerprint = 0  # equal for equal trees, within one process
         self.is_whole = False  # if not, only paths that are named to it are followed
         self.stopping = False
@@ -42,8 +44,10 @@ class Tree:
         self._children: dict[str, set[str]] = {}
         self._folder_inodes: dict[str, int] = {}
         self._linked: set[str] = set()  # a write through another hard link raises no event for these
+        self._uncovered: dict[str, set[str]] = {}  # by folder: the repositories and the derived trees in it
+        self._looked = 0.0  # when the last update began
         self._unsaved: dict[str, bytes] = {}
-        self._retry: set[str] | None = set()  # what a failed update has yet to look at
+        self._retry: set[str] | None = set()  # what has yet to be looked at
         self._watcher = Watcher(self.root)
 
     def load(self) -> None:
@@ -66,12 +70,17 @@ class Tree:
         if not self.is_whole:
             return set(self.states)
         paths = self._watcher.drain()
-        if paths is None or self._retry is None:
+        self._retry = None if paths is None or self._retry is None else paths | self._retry
+        if self._retry is None:
             return None
         linked = (
             path for path in self._linked if (info := self._look(path)) and _stamp(info) != self._stamps.get(path)
         )
-        return paths.union(self._retry, linked)
+        return self._retry.union(linked)
+
+    @property
+    def has_unsaved(self) -> bool:
+        return bool(self._unsaved)
 
     def is_quick(self, paths: set[str] | None) -> bool:
         return (
@@ -79,7 +88,10 @@ class Tree:
         )
 
     def update(self, paths: set[str] | None, logged: bool = True) -> None:
-        self._retry = paths
+        if paths is not None and not (paths or self._unsaved):
+            self._looked = time.time()
+            return
+        self._retry, began = paths, time.time()
         if paths is None or any(path.endswith(".gitignore") for path in paths):
             self.ignored.forget()
         found: Found = {}
@@ -97,8 +109,10 @@ class Tree:
         self._linked = {path for path in self._linked if path not in found} | linked
         if paths is None:  # an event means a change even if the stamp is the same; otherwise the stamp is trusted
             found = {path: info for path, info in found.items() if not info or self._stamps.get(path) != _stamp(info)}
+        if self._looked:
+            self._note_what_is_not_stored(found, paths)
         self._absorb(found, logged)
-        self._retry = None if has_new_link else set()
+        self._retry, self._looked = None if has_new_link else set(), began
 
     def flush(self) -> None:
         """Store what file tools have written."""
@@ -121,6 +135,20 @@ class Tree:
         if content is not None:
             self._unsaved[digest] = content
         return {path: (before, state_of(mode, digest))}
+
+    def _note_what_is_not_stored(self, found: Found, paths: set[str] | None) -> None:
+        """Files that came out of what is not covered, and trees of that kind which are gone."""
+        inodes = {self._stamps.get(path, "").partition(":")[0] for path in found}
+        for path, info in found.items():
+            is_unknown = info and not stat.S_ISDIR(info.st_mode) and str(info.st_ino) not in inodes
+            if info and is_unknown and born_at(os.path.join(self.root, path), info) < self._looked - TICK:
+                self.arrived.add(path)
+        for folder in list(self._uncovered) if paths is None else {*found, *map(os.path.dirname, paths)}:
+            for path in [
+                path for path in self._uncovered.get(folder, ()) if not os.path.lexists(f"{self.root}/{path}")
+            ]:
+                self._uncovered[folder].remove(path)
+                self.changes[path] = (state_of(stat.S_IFDIR, "?"), None)
 
     def _look(self, path: str) -> os.stat_result | None:
         """What is at a path, if the way to it holds no link."""
@@ -166,6 +194,8 @@ class Tree:
             if folder and self.ignored.is_derived(folder, [entry.name for entry in entries]):
                 self._folder_inodes.pop(folder, None)
                 found.pop(folder, None)
+                if not is_cache(folder):
+                    self._uncovered.setdefault(os.path.dirname(folder), set()).add(folder)
                 if folder == start:
                     return False
                 continue
@@ -177,7 +207,9 @@ class Tree:
                 with suppress(OSError):
                     info = entry.stat(follow_symlinks=False)
                     is_plain = stat.S_IFMT(info.st_mode) in (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK)
-                    if is_plain and entry.name != ".git" and f"{self.root}/{path}" not in self._skipped:
+                    if entry.name == ".git":
+                        self._uncovered.setdefault(folder, set()).add(path)
+                    elif is_plain and f"{self.root}/{path}" not in self._skipped:
                         found[path] = info
                         children.add(path)
                         if stat.S_ISDIR(info.st_mode):
@@ -204,7 +236,7 @@ class Tree:
                     state = info and self._stored(path, info, fits)
                     room -= size if fits else 0
                     # A file can change again within one tick of its clock, so a fresh stamp proves nothing.
-                    stamp = _stamp(info) if info and info.st_ctime_ns < settled else ""
+                    stamp = "" if not info else _stamp(info) if info.st_ctime_ns < settled else str(info.st_ino)
                     if state or path in self.states:
                         self.store.note(path, state, stamp, logged)
                         batch.append((path, state, stamp))
