@@ -5,7 +5,7 @@ import os
 from contextlib import suppress
 
 from tiller.agent.hooks import Hook
-from tiller.journal.entries import Checked, Judged
+from tiller.journal.entries import Judged
 from tiller.models.messages import Content, Input, Reply, Request
 from tiller.protocol.errors import TillerError, ToolError
 from tiller.protocol.events import ToolStarted
@@ -26,7 +26,6 @@ class VerifyGate(_Gate):
     """Runs the check itself, which saves the round trip of asking the model to."""
 
     repairs = 0
-    own_result: Checked | None = None
 
     async def before_stop(self, reply: Reply) -> bool:
         agent = self.agent
@@ -43,10 +42,11 @@ class VerifyGate(_Gate):
         if (changed and all(map(is_doc, changed))) or not (check := agent.verifier.check()):
             return False
         result = agent.verifier.current()
-        if result is None or (result.verdict == "failed" and result is not self.own_result):
+        # A call may have cured what no file shows: it installed a package, or started a service.
+        if result is None or (result.verdict != "passed" and agent.views.turn.last_call > result.id):
             key = f"check-{os.urandom(4).hex()}"
             agent.emit(ToolStarted(key, "verify", {"command": check.command}))
-            result = self.own_result = await agent.verifier.run(check, key)
+            result = await agent.verifier.run(check, key)
         if result.verdict == "failed" and self.repairs < agent.config.max_iterations:
             self.repairs += 1
             advice = "Fix the cause. Do not weaken the check or the tests."
@@ -72,7 +72,8 @@ class CompletionJudge(_Gate):
         )
         try:
             async with asyncio.timeout(30):
-                answer = await agent.connect("lite").complete(request, lambda event: None)
+                model = agent.connect("lite") if agent.config.lite else agent.model
+                answer = await model.complete(request, lambda event: None)
         except (TillerError, TimeoutError):
             return False
         agent.record(Judged(answer.text, answer.usage, answer.cost_usd))

@@ -13,16 +13,18 @@ from tiller.journal.entries import Checked
 from tiller.models.messages import Call
 from tiller.protocol.errors import ToolError
 from tiller.protocol.events import ToolOutput
+from tiller.protocol.text import clip
 from tiller.protocol.values import Verification
 from tiller.workspace import checks, problems
 from tiller.workspace.command import Command
 from tiller.workspace.history.states import is_folder
-from tiller.workspace.output import Output
+from tiller.workspace.output import MAX_CHARS, Output
 
 if TYPE_CHECKING:
     from tiller.agent.agent import Agent
 
 ALREADY_FAILING = "The check fails in the same way on the files as they were before this turn."
+_Failure = tuple[int, list[str]]  # the exit code, and the essence of the output
 
 
 class Verifier:
@@ -31,13 +33,17 @@ class Verifier:
         self._latest: tuple[int, Checked] | None = None  # with the fingerprint of the files that it ran on
         self._running: Command | None = None
         self._skipped = False
-        self._before: dict[tuple[int, str], list[str] | None] = {}  # by turn and command: how it failed before the turn
+        self._before: dict[tuple[int, str], _Failure | None] = {}  # by turn and command
+        self._by_products: dict[str, str | None] = {}  # files that only a check changed, and how it left them
+        self._created: set[str] = set()  # by checks, and not source
 
     def check(self) -> checks.Check | None:
-        configured = self._agent.config.verify
-        if configured not in (None, "on", "off"):
-            return checks.Check(str(configured))
-        return checks.check_for(self._agent.workspace.root, self._agent.recorder.changed_files())
+        agent, tree = self._agent, self._agent.workspace.history.tree
+        if agent.config.verify not in (None, "", "on", "off"):
+            return checks.Check([checks.Part(str(agent.config.verify))])
+        # A lock file that one package's check wrote is no reason to check another.
+        left = {path for path, state in self._by_products.items() if tree and tree.states.get(path) == state}
+        return checks.check_for(agent.workspace.root, [p for p in agent.recorder.changed_files() if p not in left])
 
     def current(self) -> Checked | None:
         """The latest result, if it is for the files and the check as they were at the last look."""
@@ -64,9 +70,10 @@ class Verifier:
                 if await self._attempt(check, result, invocation.outside):
                     break
             else:
-                result.verdict, result.why = "unverified", "files changed while it ran"
+                if result.verdict == "passed":
+                    result.verdict, result.why = "unverified", "files changed while it ran"
         except ToolError as error:
-            result.verdict, result.why = "unverified", str(error).rstrip(".")
+            result.verdict, result.why, result.problems = "unverified", str(error).rstrip("."), []
         agent.record(result)
         tree = agent.workspace.history.tree
         self._latest = (tree.fingerprint, result) if tree else None
@@ -78,21 +85,23 @@ class Verifier:
         notes = ["The folder is too large to follow what commands change."] * agent.recorder.commands_unseen
         if not changed and not notes:
             return Verification("no_changes"), []
+        check = self.check()
+        for what, paths in (
+            ("This turn changed tests", checks.tests_among(path for path in changed if not checks.is_doc(path))),
+            ("This turn changed the check's definition", checks.definitions_among(changed, check)),
+            ("No tests cover", check.uncovered if check and result and result.verdict == "passed" else []),
+        ):
+            notes += [f"{what}: {', '.join(paths[:5])}."] * bool(paths)
         if result is None:
             if agent.config.verify == "off":
                 why = "the check is turned off"
             elif changed and all(map(checks.is_doc, changed)):
                 why = "only docs changed"
             else:
-                why = "no check has run on the files as they now stand" if self.check() else "no check is known"
+                why = "no check has run on the files as they now stand" if check else "no check is known"
             return Verification("unverified"), [f"Not checked: {why}.", *notes]
-        notes += [f"Not verified: {result.why}."] * bool(result.why) + [ALREADY_FAILING] * result.failed_before
-        for what, paths in (
-            ("tests", checks.tests_among(changed)),
-            ("the check's definition", checks.definitions_among(changed, result.command)),
-        ):
-            notes += [f"This turn changed {what}: {', '.join(paths[:5])}."] * bool(paths)
-        return Verification(result.verdict, result.command, result.exit_code), notes + result.problems[:5]
+        verdict = [f"Not verified: {result.why}."] * bool(result.why) + [ALREADY_FAILING] * result.failed_before
+        return Verification(result.verdict, result.command, result.exit_code), verdict + notes + result.problems[:5]
 
     def _is_untouched(self, result: Checked) -> bool:
         """In a tree that is not followed, a result holds only until the next call."""
@@ -102,32 +111,56 @@ class Verifier:
     async def _attempt(self, check: checks.Check, result: Checked, outside: bool) -> bool:
         """False if files that the check was about changed while it ran."""
         agent, began = self._agent, time.monotonic()
-        agent.approvals.refused.clear()
+        runs: list[tuple[checks.Part, Checked]] = []
+        result.exit_code, result.failed_before = None, False
         async with agent.recorder.watching(""):
-            last_id = agent.journal.last_id
-            result.exit_code, result.text = await self._execute(
-                check.command, result.call, agent.config.verify_timeout, outside
-            )
-        tree, root = await agent.workspace.history.ready(), str(agent.workspace.root)
-        if result.exit_code is None:
-            raise ToolError(
-                "it was skipped" if self._skipped else f"it timed out after {agent.config.verify_timeout:g} s"
-            )
-        refused = result.exit_code and next(iter(agent.approvals.refused), None)
-        result.why = f"the sandbox refused {refused}" if refused else problems.obstacle(result.text, result.exit_code)
-        if check.syntax_only and not (result.exit_code or result.why):
-            result.why = "there are no tests, so only the syntax was checked"
-        result.verdict = "unverified" if result.why else "failed" if result.exit_code else "passed"
-        result.problems = problems.problems_in(result.text, root) if result.verdict == "failed" else []
-        touched = (
-            path for path, (was, _) in agent.views.timeline.net_since(last_id + 1).items() if was and not is_folder(was)
-        )
-        if not all(map(tree.ignored, touched)):
+            last_id, changed = agent.journal.last_id, set(agent.recorder.changed_files())
+            for part in check.parts:
+                seconds = began + agent.config.verify_timeout - time.monotonic()
+                runs.append((part, run := await self._run_part(part, result.call, seconds, outside, changed)))
+                if run.exit_code is None:
+                    break
+        _combine(runs, result)
+        if self._skipped:
+            raise ToolError("it was skipped")
+        if await self._files_moved(last_id, changed) and runs[-1][1].exit_code is not None:
             return False
         if result.verdict == "failed":
-            before = await self._failure_before_the_turn(check, 3 * (time.monotonic() - began) + 30, outside)
-            result.failed_before = before == problems.essence(result.text, root)
+            seconds, root = 3 * (time.monotonic() - began) + 30, str(agent.workspace.root)
+            for part, run in ((part, run) for part, run in runs if run.verdict == "failed"):
+                before = None if outside else await self._failure_before_the_turn(part, seconds)
+                result.failed_before = before == (run.exit_code, problems.essence(run.text, root))
+                if not result.failed_before:
+                    break
         return True
+
+    async def _run_part(self, part: checks.Part, key: str, seconds: float, outside: bool, changed: set[str]) -> Checked:
+        agent, root = self._agent, str(self._agent.workspace.root)
+        agent.approvals.refused.clear()
+        code, text = await self._execute(part.command, key, seconds, outside)
+        if code is None:
+            why = f"it timed out after {agent.config.verify_timeout:g} s"
+        else:
+            confined = not (outside or agent.workspace.shell.why_unconfined)
+            why = problems.obstacle(text, code, root, changed, confined, next(iter(agent.approvals.refused), ""))
+        if code and not why:
+            return Checked(key, part.command, "failed", code, text, problems.problems_in(text, root, part.folder))
+        why = why or "there are no tests, so only the syntax was checked" * part.syntax_only
+        return Checked(key, part.command, "unverified" if why else "passed", code, text, why=why)
+
+    async def _files_moved(self, last_id: int, changed_before: set[str]) -> bool:
+        """Whether anything changed during a check that is not just its own output."""
+        tree, moved = await self._agent.workspace.history.ready(), False
+        for path, (was, now) in self._agent.views.timeline.net_since(last_id + 1).items():
+            if is_folder(was) or is_folder(now) or tree.ignored(path):
+                continue
+            if not checks.is_source(path):
+                if path not in changed_before or path in self._by_products:
+                    self._by_products[path] = now
+                if not was:
+                    self._created.add(path)
+            moved |= not (path in self._created or checks.is_report(path))
+        return moved
 
     async def _execute(
         self, command: str, key: str, seconds: float, outside: bool, shown: bool = True
@@ -148,22 +181,34 @@ class Verifier:
             raise ToolError(running.error)
         return exit_code, output.take()
 
-    async def _failure_before_the_turn(self, check: checks.Check, seconds: float, outside: bool) -> list[str] | None:
-        """Runs the check once on a copy of the files as they were."""
+    async def _failure_before_the_turn(self, part: checks.Part, seconds: float) -> _Failure | None:
+        """Runs the check once a turn on a copy of the files as they were."""
         from tiller.workspace.history.copying import copy_as_it_was
 
         agent, turn = self._agent, self._agent.views.timeline.turns[-1].id if self._agent.views.timeline.turns else 0
-        if (turn, check.command) not in self._before and not outside and agent.recorder.changed_files():
-            self._before = {(turn, check.command): None}
+        names_the_new_files = str(agent.workspace.root) in part.command
+        if (turn, part.command) not in self._before and not names_the_new_files and agent.recorder.changed_files():
+            self._before = {key: failure for key, failure in self._before.items() if key[0] == turn}
+            self._before[turn, part.command] = None
             sandbox, changes = agent.workspace.shell.sandbox, agent.views.timeline.net_since(turn)
             async with copy_as_it_was(agent.workspace.history, changes, sandbox.temp if sandbox else None) as copy:
-                # An editable install would otherwise import the new code into the old tree.
-                path = shlex.quote(f"{copy}/src{os.pathsep}{copy}") + "${PYTHONPATH:+:$PYTHONPATH}"
-                command = f"cd {shlex.quote(str(copy))} || exit 0; export PYTHONPATH={path}\n{check.command}"
                 if copy:
+                    # An editable install would otherwise import the new code into the old tree.
+                    folders = (f"{at}{sub}" for at in (copy / part.folder, copy) for sub in ("/src", ""))
+                    path = shlex.quote(os.pathsep.join(folders)) + "${PYTHONPATH:+:$PYTHONPATH}"
+                    command = f"cd {shlex.quote(str(copy))} || exit 0; export PYTHONPATH={path}\n{part.command}"
                     code, text = await self._execute(command, f"before-{turn}", seconds, False, shown=False)
-                    self._before[turn, check.command] = problems.essence(text, str(copy)) if code else None
-        return self._before.get((turn, check.command))
+                    self._before[turn, part.command] = (code, problems.essence(text, str(copy))) if code else None
+        return self._before.get((turn, part.command))
+
+
+def _combine(runs: list[tuple[checks.Part, Checked]], result: Checked) -> None:
+    """The worst verdict stands. Sound syntax in a stray file takes nothing from the packages that passed."""
+    telling = [run for part, run in runs if not (part.syntax_only and run.exit_code == 0)] or [runs[0][1]]
+    worst = min(telling, key=lambda run: ("failed", "unverified", "passed").index(run.verdict))
+    result.verdict, result.exit_code, result.why = worst.verdict, worst.exit_code, worst.why
+    result.text = clip("".join(run.text for run in telling if run.verdict == worst.verdict), MAX_CHARS + 1000)
+    result.problems = [problem for run in telling for problem in run.problems][: problems.MAX_PROBLEMS]
 
 
 def report(result: Checked) -> str:

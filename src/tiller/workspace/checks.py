@@ -14,19 +14,49 @@ _DOCS = re.compile(
     r"(?i).*\.(md|markdown|rst|adoc)|(.*/)?(readme|license|copying|notice|authors|changelog|changes)(\.txt)?|(.*/)?docs?/.*\.(txt|png|svg|jpe?g|gif)"
 )
 _TESTS = re.compile(
-    r"(^|/)(tests?|spec|__tests__|testdata)/|(^|/)(test_[^/]*|conftest\.py)$|[._](test|spec)\.\w+$|Tests?\.\w+$"
+    r"(^|/)(tests?|spec|__tests__|testdata)/|(^|/)(test_[^/]*|tests?\.\w+|conftest\.py)$|[._](test|spec)\.\w+$|Tests?\.\w+$"
 )
 _DEFINITIONS = re.compile(
     r"(^|/)(GNUmakefile|[Mm]akefile|package\.json|Cargo\.toml|go\.mod|pyproject\.toml|pytest\.ini|tox\.ini|setup\.cfg"
     r"|tsconfig[\w.]*\.json|(jest|vitest)\.config\.\w+)$"
 )
+_SOURCE = re.compile(r"\.(pyi?|[cm]?[jt]sx?|vue|svelte|rs|go|c|cc|cpp|h|hpp|cs|java|kt|swift|rb|php|sh)$")
+_REPORT = re.compile(r"(^|/)(\.coverage[^/]*|(coverage|junit|lcov|report|test-results)\.\w+)$|\.(log|tsbuildinfo)$")
 _PYTHON_PROJECT = ("pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "tox.ini")
+_LOCKS = {
+    "pnpm-lock.yaml": "pnpm",
+    "yarn.lock": "yarn",
+    "bun.lock": "bun",
+    "bun.lockb": "bun",
+    "package-lock.json": "npm",
+}
 _COMPILE = "import sys; [compile(open(f, 'rb').read(), f, 'exec') for f in sys.argv[1:]]"
 
 
-class Check(Struct, frozen=True):
-    command: str
+class Part(Struct, frozen=True):
+    """The check of one package. Each gets a verdict of its own, so that one without tests hides nothing in another."""
+
+    command: str  # to be run in the workspace's root
+    folder: str = ""
     syntax_only: bool = False  # it can fail, but a pass shows too little to count
+
+
+class Check(Struct, frozen=True):
+    parts: list[Part]
+    uncovered: list[str] = []  # changed source files in no package that has a check
+
+    @property
+    def command(self) -> str:
+        return " && ".join(part.command for part in self.parts)
+
+
+def is_source(path: str) -> bool:
+    return bool(_SOURCE.search(path))
+
+
+def is_report(path: str) -> bool:
+    """A file that checks write anew on each run."""
+    return bool(_REPORT.search(path)) and not is_source(path)
 
 
 def is_doc(path: str) -> bool:
@@ -37,9 +67,10 @@ def tests_among(paths: Iterable[str]) -> list[str]:
     return [path for path in paths if _TESTS.search(path)]
 
 
-def definitions_among(paths: Iterable[str], command: str) -> list[str]:
-    programs = set(re.findall(r"(?:^|&& |; |\b(?:ba)?sh )(?:\./)?([\w./-]+)", command))
-    return [path for path in paths if _DEFINITIONS.search(path) or path in programs]
+def definitions_among(paths: Iterable[str], check: Check | None) -> list[str]:
+    commands = " ".join(part.command for part in check.parts if not part.syntax_only) if check else ""
+    named = {os.path.normpath(word) for word in re.findall(r"[\w./@+-]+", commands)}
+    return [path for path in paths if _DEFINITIONS.search(path) or (path in named and not _TESTS.search(path))]
 
 
 def check_for(root: Path, changed: list[str]) -> Check | None:
@@ -47,31 +78,41 @@ def check_for(root: Path, changed: list[str]) -> Check | None:
     code = [path for path in changed if not is_doc(path) and not os.path.isabs(path)]
     by_folder: dict[tuple[Path, str], str | None] = {}
     commands: dict[Path, dict[str, None]] = {}
+    uncovered = []
     for path in map(root.joinpath, code or ["_"]):
-        for folder in (folder for folder in path.parents if folder.is_relative_to(root)):
+        for folder in _up_to(root, path.parent):
             if (folder, path.suffix) not in by_folder:
                 by_folder[folder, path.suffix] = _convention(folder, root, path.suffix)
             if command := by_folder[folder, path.suffix]:
                 commands.setdefault(folder, {})[command] = None
                 break
-    parts = [
-        command if folder == root else f"(cd {shlex.quote('./' + str(folder.relative_to(root)))} && {command})"
-        for folder, found in sorted(commands.items())
-        for command in found
-    ]
-    if parts:
-        return Check(" && ".join(parts))
-    sources = [f"./{path}" for path in code if (root / path).is_file()][:200]
-    if python := [path for path in sources if path.endswith(".py")]:
-        parts.append(f'{_python(root, root)} -c "{_COMPILE}" {shlex.join(python)}')
-    parts += [f"node --check {shlex.quote(path)}" for path in sources if path.endswith((".mjs", ".cjs"))]
-    return Check(" && ".join(parts), syntax_only=True) if parts else None
+        else:
+            uncovered += [str(path.relative_to(root))] * (is_source(path.name) and os.path.isfile(path))
+    parts = []
+    for folder, found in sorted(commands.items()):
+        name = "" if folder == root else str(folder.relative_to(root))
+        parts += [Part(f"(cd {shlex.quote(f'./{name}')} && {command})" if name else command, name) for command in found]
+    parts += _syntax_checks(root, uncovered)
+    return Check(parts, uncovered) if parts else None
+
+
+def _syntax_checks(root: Path, paths: list[str]) -> list[Part]:
+    python = [f"./{path}" for path in paths if path.endswith(".py")][:200]
+    node = [f"./{path}" for path in paths if path.endswith((".mjs", ".cjs"))][:200]
+    commands = [f'{_python(root, root)} -c "{_COMPILE}" {shlex.join(python)}'] * bool(python)
+    commands += [f"node --check {shlex.quote(path)}" for path in node]
+    return [Part(command, syntax_only=True) for command in commands]
+
+
+def _up_to(root: Path, folder: Path) -> list[Path]:
+    return [place for place in (folder, *folder.parents) if place.is_relative_to(root)]
 
 
 def _convention(folder: Path, root: Path, suffix: str) -> str | None:
     """Where a folder has several, the one for the changed file's language goes first."""
-    makefile = "".join(_text(folder / name) for name in ("GNUmakefile", "Makefile", "makefile"))
-    if target := next((name for name in ("test", "check") if re.search(rf"(?m)^{name}\s*:(?!=)", makefile)), None):
+    makefile = next(filter(None, (_text(folder / name) for name in ("GNUmakefile", "makefile", "Makefile"))), "")
+    targets = " ".join(re.findall(r"(?m)^([^\t\n#:=][^\n#:=]*+):++(?!=)", makefile)).split()
+    if target := next((name for name in ("test", "check") if name in targets), None):
         return f"make {target}"
     found = {
         ".js": _node(folder, root),
@@ -86,17 +127,20 @@ def _convention(folder: Path, root: Path, suffix: str) -> str | None:
 def _node(folder: Path, root: Path) -> str | None:
     try:
         scripts = dict(json.loads(_text(folder / "package.json") or "{}").get("scripts") or {})
-    except (ValueError, TypeError, AttributeError):
+    except (ValueError, TypeError, AttributeError, RecursionError):
         return "npm test"  # which names the fault
-    locks = {"pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn", "bun.lock": "bun"}
-    manager = next((name for lock, name in locks.items() if (folder / lock).exists() or (root / lock).exists()), "npm")
+    places = _up_to(root, folder)
+    manager = next((name for at in places for lock, name in _LOCKS.items() if (at / lock).exists()), "npm")
     for name in ("test", "check", "typecheck"):
         if name in scripts and "no test specified" not in str(scripts[name]):
             return "npm test" if (manager, name) == ("npm", "test") else f"{manager} run {name}"
-    compilers = [
-        os.path.relpath(path, folder) for at in (folder, root) if (path := at / "node_modules/.bin/tsc").exists()
-    ]
-    return f"{[*compilers, 'tsc'][0]} --noEmit" if (folder / "tsconfig.json").is_file() else None
+    if not (folder / "tsconfig.json").is_file():
+        return None
+    compilers = (at / "node_modules/.bin/tsc" for at in places)
+    tsc = next((os.path.relpath(path, folder) for path in compilers if path.exists()), "tsc")
+    # Without --build, a config that only refers to others checks no file, and passes.
+    only_refers = re.search(r'"files"\s*:\s*\[\s*\]', config := _text(folder / "tsconfig.json"))
+    return f"{tsc} --build --noEmit" if only_refers and '"references"' in config else f"{tsc} --noEmit"
 
 
 def _pytest(folder: Path, root: Path) -> str | None:
@@ -117,7 +161,7 @@ def _pytest(folder: Path, root: Path) -> str | None:
 
 
 def _python(folder: Path, root: Path) -> str:
-    places = (at / name / "bin/python" for at in (folder, root) for name in (".venv", "venv"))
+    places = (at / name / "bin/python" for at in _up_to(root, folder) for name in (".venv", "venv"))
     return next((shlex.quote(os.path.relpath(path, folder)) for path in places if path.exists()), "python3")
 
 

@@ -37,6 +37,10 @@ def _fill(tree: Tree, changes: Changes, copy: Path) -> None:
     for folder in folders:
         links |= {os.path.join(folder, name): os.path.join(tree.root, folder, name) for name in DEPENDENCIES}
     links = {path: target for path, target in links.items() if path not in states and os.path.isdir(target)}
+    for path in [path for path in links if os.path.basename(path) == "node_modules"]:
+        with suppress(OSError):
+            links |= _packages(tree.root, path)
+            del links[path]
     copy.mkdir()
     for path, state in states.items():
         if state and not os.path.isabs(path):
@@ -50,4 +54,21 @@ def _fill(tree: Tree, changes: Changes, copy: Path) -> None:
                     (copy / path).chmod(stat.S_IMODE(mode_of(state)))
     for path, target in links.items():  # last, so that nothing is written through one
         with suppress(OSError):
-            (copy / path).symlink_to(target)
+            if (copy / path).parent.resolve().is_relative_to(copy):
+                (copy / path).parent.mkdir(parents=True, exist_ok=True)
+                (copy / path).symlink_to(target)
+
+
+def _packages(root: str, folder: str) -> dict[str, str]:
+    """One link for each, since a package of the workspace's own must lead to the old code and not to the new."""
+    links = {}
+    for name in os.listdir(os.path.join(root, folder)):
+        path = os.path.join(folder, name)
+        whole = os.path.join(root, path)
+        if os.path.islink(whole) and Path(real := os.path.realpath(whole)).is_relative_to(root):
+            links[path] = os.path.relpath(real, os.path.dirname(whole))
+        elif name.startswith("@") and os.path.isdir(whole):
+            links |= _packages(root, path)
+        else:
+            links[path] = whole
+    return links
