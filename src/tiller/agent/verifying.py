@@ -113,7 +113,7 @@ class Verifier:
         agent, began = self._agent, time.monotonic()
         runs: list[tuple[checks.Part, Checked]] = []
         result.exit_code, result.failed_before = None, False
-        async with agent.recorder.watching(""):
+        async with agent.recorder.watching():
             last_id, changed = agent.journal.last_id, set(agent.recorder.changed_files())
             for part in check.parts:
                 seconds = began + agent.config.verify_timeout - time.monotonic()
