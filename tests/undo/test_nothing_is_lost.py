@@ -63,7 +63,7 @@ class Game:
 
 @pytest.mark.parametrize("seed", range(12))
 async def test_no_line_of_the_users_is_lost(project, snapshot, quick, seed):
-    game, rewinds = Game(project, seed), 0
+    game = Game(project, seed)
     for _ in range(12):
         game.user_edits()
     for _ in range(8):
@@ -79,15 +79,14 @@ async def test_no_line_of_the_users_is_lost(project, snapshot, quick, seed):
                 continue
             before, present = snapshot(project.root), lines_in(project.root) & game.users
             turn = game.random.randint(1, len((await session.invoke("history")).data))
-            outcome = await session.invoke("rewind", {"turn": turn, "what": "files", "yes": True})
+            asked = {"turn": turn, "what": "files", "yes": True}
+            outcome = await session.invoke("rewind", asked)
             if outcome.status != "ok":
                 assert outcome.failure == "not_applied" and snapshot(project.root) == before
-                continue
-            rewinds += 1
-            assert present <= lines_in(project.root)
-            if turn == 1:
+                assert (await session.invoke("rewind", asked | {"skip_conflicts": True})).status == "ok"
+            elif turn == 1:
                 assert game.users <= lines_in(project.root)
+            assert present <= lines_in(project.root)
             if game.random.random() < 0.3:
                 await session.invoke("redo")
                 assert snapshot(project.root) == before
-    assert rewinds or seed

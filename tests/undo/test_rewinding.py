@@ -115,6 +115,14 @@ async def test_a_conflict_changes_nothing_and_exits_5(project, snapshot):
     assert snapshot(project.root) == before
 
 
+async def test_half_of_a_move_is_not_taken_back(project):
+    project.write("a.txt", "first")
+    await project.run(shell("mv a.txt b.txt; echo >> b.txt"), shell("mv b.txt c.txt"), session="s")
+    project.write("a.txt", "second")
+    assert project.cli("rewind", "s", "--turn", "1", "--skip-conflicts").returncode == 0
+    assert (project.read("a.txt"), project.read("c.txt")) == (b"second", b"first\n")
+
+
 async def test_a_subfolder_leaves_its_sibling_and_every_repository_alone(project, snapshot, git):
     top = project.root
     for name in ("app/a.txt", "app/nested/n.txt", "lib/b.txt"):

@@ -139,7 +139,7 @@ def _finish(root: Path, changes: Changes, limits: Checkpoints) -> list[str]:
 async def _planned(agent: "Agent", entry: Rewound, steps: list[Changes]) -> Rewind:
     tree = await agent.workspace.history.ready()
     plan = await agent.workspace.history.apart(lambda: restore.plan(tree, steps))
-    entry.files = plan.changes
+    entry.files, entry.left = plan.changes, sorted(plan.conflicts)
     return Rewind(entry, plan.conflicts, sorted(plan.lost))
 
 

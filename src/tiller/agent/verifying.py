@@ -12,7 +12,7 @@ from tiller.agent.tool import Effect
 from tiller.journal.entries import Checked
 from tiller.models.messages import Call
 from tiller.protocol.errors import ToolError
-from tiller.protocol.events import ToolOutput
+from tiller.protocol.events import Notice, ToolOutput
 from tiller.protocol.text import clip
 from tiller.protocol.values import Verification
 from tiller.workspace import checks, problems
@@ -193,6 +193,7 @@ class Verifier:
             sandbox, changes = agent.workspace.shell.sandbox, agent.views.timeline.net_since(turn)
             async with copy_as_it_was(agent.workspace.history, changes, sandbox.temp if sandbox else None) as copy:
                 if copy:
+                    agent.emit(Notice("Running the check on the files as they were before this turn."))
                     # An editable install would otherwise import the new code into the old tree.
                     folders = (f"{at}{sub}" for at in (copy / part.folder, copy) for sub in ("/src", ""))
                     path = shlex.quote(os.pathsep.join(folders)) + "${PYTHONPATH:+:$PYTHONPATH}"

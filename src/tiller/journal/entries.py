@@ -137,6 +137,7 @@ class Rewound(_Entry, tag="rewound"):
     files: Changes = {}
     reverted: list[int] = []
     redo: bool = False  # it undoes the last rewind
+    left: list[str] = []  # paths in conflict, whose changes still stand
 
 
 class Checked(_Entry, tag="checked"):

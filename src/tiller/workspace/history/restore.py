@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
@@ -58,6 +58,10 @@ def plan(tree: Tree, steps: Sequence[Changes]) -> Plan:
     for path in sorted(now):
         if wanted[path] and wanted[path] != now[path] and not _has_a_way(tree.root, path, wanted):
             result.conflicts[path], wanted[path] = "a file or a link is where its folder was", now[path]
+    if result.conflicts:
+        for path, source in _moved_from(result.conflicts, steps).items():
+            if wanted[path] != now[path]:
+                result.conflicts[path], wanted[path] = f"it may hold what was in `{source}`", now[path]
     result.changes = {path: (now[path], wanted[path]) for path in sorted(now) if now[path] != wanted[path]}
     return result
 
@@ -121,6 +125,20 @@ def _without(tree: Tree, now: State, before: State, after: State) -> State:
         raise _Conflict("the same lines were changed since")
     tree.store.put(digest := sha256(content).hexdigest(), content)
     return state_of(mode, digest)
+
+
+def _moved_from(stuck: Collection[str], steps: Sequence[Changes]) -> dict[str, str]:
+    """Where the content of paths that cannot be restored may have gone. Half of a move must not be taken back."""
+    sources: dict[str, str] = {}
+    contents = {digest_of(step[path][0]): path for step in steps for path in stuck if path in step}
+    for step in steps:
+        blocked = [path for path in step if (path in stuck or path in sources) and is_file(step[path][0])]
+        contents |= {digest_of(step[path][0]): path for path in blocked}
+        removed = next((path for path in blocked if step[path][1] is None), None)
+        for path, (_, after) in step.items():
+            if is_file(after) and path not in stuck and (source := contents.get(digest_of(after), removed)):
+                sources[path] = source
+    return sources
 
 
 def _will_be_empty(root: str, folder: str, wanted: dict[str, State]) -> bool:
