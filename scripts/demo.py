@@ -17,7 +17,7 @@ import pyte
 ROOT = Path(__file__).parents[1]
 sys.path.insert(0, str(ROOT / "tests"))
 
-from support.model import ScriptedModel, call, say, shell, together  # noqa: E402
+from support.model import ScriptedModel, call, say, together  # noqa: E402
 from support.terminal import Terminal  # noqa: E402
 
 CELL, ROW, PAD = 8.4, 18, 16
@@ -36,7 +36,7 @@ class Cart(unittest.TestCase):
     def test_quantity(self):
         self.assertEqual(total([Item(price=250, quantity=2)]), 500)
 """
-ANSWER = """`total()` ignored each item's **quantity**. It is fixed in `cart.py:3`, and the test passes.
+ANSWER = """`total()` ignored each item's **quantity**. It is fixed in `cart.py:3`.
 
 | Cart | Before | Now |
 |---|--:|--:|
@@ -46,6 +46,7 @@ ANSWER = """`total()` ignored each item's **quantity**. It is fixed in `cart.py:
 
 def record(folder):
     os.environ.update(HOME=str(folder), TILLER_HOME=str(folder / ".tiller"), COLORTERM="truecolor")
+    os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"  # Tiller's own plugins would print warnings
     (shop := folder / "shop").mkdir()
     (shop / "cart.py").write_text(CART)
     (shop / "test_cart.py").write_text(TEST)
@@ -53,7 +54,7 @@ def record(folder):
     looking.thinking = "The total looks too low, so I will start with how it is summed."
     model = ScriptedModel()
     edit = call("edit_file", path="cart.py", old_text="item.price", new_text="item.price * item.quantity")
-    model.play(looking, edit, shell("python3 -m unittest"), say(ANSWER))
+    model.play(looking, edit, say(ANSWER))
     flags = ["--base-url", model.url, "--model", "scripted", "--session", "demo", "--log-level", "debug"]
     terminal = Terminal(flags, shop, size=(100, 38))
     terminal.see("context").enter("The cart's total is wrong. Find out why, and fix it.").see("Changed")

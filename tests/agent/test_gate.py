@@ -229,6 +229,7 @@ async def test_the_earlier_files_run_with_the_installed_packages(project, backen
 async def test_the_receipt_says_when_tests_or_the_check_were_changed(project):
     result = await project.run(write("tests/a", "x"), shell("echo true > check.sh"), verify="sh -e ./check.sh")
     assert result.notes == ["This turn changed tests: tests/a.", "This turn changed the check's definition: check.sh."]
+    assert (await project.run(write("a.py", "x = 1"), verify="python3 -m ast a.py && grep x a.py")).notes == []
     project.write("Makefile", "test:\n\tfalse\n")
     result = await project.run(shell("rm Makefile"))
     assert result.notes == ["Not checked: no check is known.", "This turn changed the check's definition: Makefile."]

@@ -30,6 +30,8 @@ _LOCKS = {
     "bun.lockb": "bun",
     "package-lock.json": "npm",
 }
+# What a command runs, directly or through an interpreter. Its other arguments are what is checked.
+_PROGRAM = r"(?:^|[;&|(]|\b(?:(?:ba|z)?sh|python[\d.]*|node|ruby|perl)(?: -[^m\s]\S*)* )\s*(?=([\w./@+-]+))"
 _COMPILE = "import sys; [compile(open(f, 'rb').read(), f, 'exec') for f in sys.argv[1:]]"
 
 
@@ -68,8 +70,8 @@ def tests_among(paths: Iterable[str]) -> list[str]:
 
 
 def definitions_among(paths: Iterable[str], check: Check | None) -> list[str]:
-    commands = " ".join(part.command for part in check.parts if not part.syntax_only) if check else ""
-    named = {os.path.normpath(word) for word in re.findall(r"[\w./@+-]+", commands)}
+    commands = ";".join(part.command for part in check.parts if not part.syntax_only) if check else ""
+    named = {os.path.normpath(word) for word in re.findall(_PROGRAM, commands)}
     return [path for path in paths if _DEFINITIONS.search(path) or (path in named and not _TESTS.search(path))]
 
 
