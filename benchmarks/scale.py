@@ -15,7 +15,7 @@ from statistics import median
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-from support.model import ScriptedModel, call, shell, together
+from support.model import ScriptedModel, call, say, shell, together
 from support.project import Project
 from tiller import events
 
@@ -25,8 +25,9 @@ RUNS = 3
 async def call_ms(project, reply):
     """From the model's reply to the call's result."""
     times = {}
-    project.model.play(reply)
-    async with project.open() as session:
+    project.model.play(shell("touch marker"), say("Ready."), reply)
+    async with project.open(verify="off") as session:
+        await session.run("Store the first checkpoint.")
         session.subscribe(lambda event: times.setdefault(type(event), time.perf_counter()))
         await session.run("Go.")
     return (times[events.ToolFinished] - times[events.Replied]) * 1000
@@ -58,7 +59,6 @@ async def measure(project, scale):
         "Read the end of a log (50 MB)": call("read_file", path="big.log", offset=500_000 * scale),
         "List a tree (10,000 files)": call("list_files"),
         "Search it": call("search_content", pattern="name_777 "),
-        "A turn's first writing command in it": shell("touch marker"),
         "A command that prints (10 MB)": shell(f"head -c {10_000_000 * scale} big.log"),
     }
     found = defaultdict(list)

@@ -235,6 +235,20 @@ async def test_the_receipt_says_when_tests_or_the_check_were_changed(project):
     assert result.notes == ["Not checked: no check is known.", "This turn changed the check's definition: Makefile."]
 
 
+async def test_a_command_that_changes_only_a_dependency_voids_a_pass(project):
+    project.write("node_modules/x", "good")
+    calls = code("good"), VERIFY, shell("echo bad > node_modules/x")
+    assert (await project.run(*calls, verify="grep good node_modules/x")).status == "check_failed"
+
+
+@pytest.mark.parametrize("name", ["ignored.py", "new.json"])
+async def test_a_file_saved_during_the_check_is_checked(project, name):
+    project.write(".gitignore", "ignored.py\n")
+    project.write("ignored.py", "good")
+    result = await project.run(code("good"), verify=f"! grep -s bad {name} && echo bad > {name}")
+    assert result.status == "check_failed"
+
+
 async def test_a_running_check_can_be_skipped(project):
     project.model.play(code("good"))
     async with project.open(verify="echo $$; exec sleep 60", sandbox="off") as session:

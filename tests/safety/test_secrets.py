@@ -65,6 +65,14 @@ def test_well_known_formats_are_masked(tmp_path, text):
     assert Secrets(tmp_path).mask(masked) == masked
 
 
+@pytest.mark.parametrize("dots", ["...", "…"])
+def test_the_ends_of_a_shortened_secret_are_masked(tmp_path, dots):
+    secrets = Secrets(tmp_path)
+    secrets.add("Tr0ub4dor-and-correct-horse")
+    masked = secrets.mask(f"assert 'Tr0ub4d{dots}ct-horse' == 'a horse'")
+    assert re.sub(r"\[masked:\w+\]", "_", masked) == f"assert '_{dots}_' == 'a horse'"
+
+
 def test_ordinary_code_and_settings_are_left_alone(tmp_path, monkeypatch):
     (tmp_path / ".env").write_text(
         "DEBUG=0\nPORT=8080\nNODE_ENV=production\nTOKEN_TTL=3600\nKEY_FILE=/etc/key\nAUTH=true\n"

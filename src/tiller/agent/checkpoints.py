@@ -49,6 +49,7 @@ class Recorder:
         self._agent, self._history = agent, agent.workspace.history
         self._jobs_ran = False  # since the last look at the files
         self._owed: tuple[float, float] | None = None  # start and end of a call whose changes are not yet stored
+        self.commands = 0  # how many may have written. One can change what is not covered, such as a dependency
         self.commands_unseen = False  # in this turn, in a tree too large to follow
 
     @asynccontextmanager
@@ -56,6 +57,7 @@ class Recorder:
         """Raises ToolError, before the call, if the files cannot be stored. Yields the place in the shared log."""
         await self.settle()
         tree, began = await self._history.ready(), time.time()
+        self.commands += not reports_writes
         if not (reports_writes or tree.is_whole):
             self.commands_unseen = True
         try:

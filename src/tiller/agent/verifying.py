@@ -30,7 +30,7 @@ _Failure = tuple[int, list[str]]  # the exit code, and the essence of the output
 class Verifier:
     def __init__(self, agent: "Agent") -> None:
         self._agent = agent
-        self._latest: tuple[int, Checked] | None = None  # with the fingerprint of the files that it ran on
+        self._latest: tuple[tuple[int, int], Checked] | None = None  # with the fingerprint and the count of commands
         self._running: Command | None = None
         self._skipped = False
         self._before: dict[tuple[int, str], _Failure | None] = {}  # by turn and command
@@ -50,8 +50,8 @@ class Verifier:
         tree, check = self._agent.workspace.history.tree, self._latest and self.check()
         if not (self._latest and tree and check):
             return None
-        fingerprint, result = self._latest
-        is_current = fingerprint == tree.fingerprint and tree.is_whole and result.command == check.command
+        (then, result), now = self._latest, (tree.fingerprint, self._agent.recorder.commands)
+        is_current = then == now and tree.is_whole and result.command == check.command
         return result if is_current or self._is_untouched(result) else None
 
     def skip(self) -> None:
@@ -66,8 +66,8 @@ class Verifier:
         try:
             if refusal := await authorize(agent, invocation, check.command):
                 raise ToolError(f"it was refused: {refusal}")
-            for _ in range(2):  # a formatter may change files once; then the result must be for what it left
-                if await self._attempt(check, result, invocation.outside):
+            for first in (True, False):  # a formatter may change files once; then the result must be for what it left
+                if await self._attempt(check, result, invocation.outside, first):
                     break
             else:
                 if result.verdict == "passed":
@@ -76,7 +76,7 @@ class Verifier:
             result.verdict, result.why, result.problems = "unverified", str(error).rstrip("."), []
         agent.record(result)
         tree = agent.workspace.history.tree
-        self._latest = (tree.fingerprint, result) if tree else None
+        self._latest = ((tree.fingerprint, agent.recorder.commands), result) if tree else None
         return result
 
     def receipt(self, changed: list[str]) -> tuple[Verification, list[str]]:
@@ -108,7 +108,7 @@ class Verifier:
         tree = self._agent.workspace.history.tree
         return bool(tree and not tree.is_whole) and self._agent.views.turn.last_call < result.id
 
-    async def _attempt(self, check: checks.Check, result: Checked, outside: bool) -> bool:
+    async def _attempt(self, check: checks.Check, result: Checked, outside: bool, first: bool) -> bool:
         """False if files that the check was about changed while it ran."""
         agent, began = self._agent, time.monotonic()
         runs: list[tuple[checks.Part, Checked]] = []
@@ -123,7 +123,7 @@ class Verifier:
         _combine(runs, result)
         if self._skipped:
             raise ToolError("it was skipped")
-        if await self._files_moved(last_id, changed) and runs[-1][1].exit_code is not None:
+        if await self._files_moved(last_id, changed, first) and runs[-1][1].exit_code is not None:
             return False
         if result.verdict == "failed":
             seconds, root = 3 * (time.monotonic() - began) + 30, str(agent.workspace.root)
@@ -148,10 +148,12 @@ class Verifier:
         why = why or "there are no tests, so only the syntax was checked" * part.syntax_only
         return Checked(key, part.command, "unverified" if why else "passed", code, text, why=why)
 
-    async def _files_moved(self, last_id: int, changed_before: set[str]) -> bool:
+    async def _files_moved(self, last_id: int, changed_before: set[str], first: bool) -> bool:
         """Whether anything changed during a check that is not just its own output."""
         tree, moved = await self._agent.workspace.history.ready(), False
         for path, (was, now) in self._agent.views.timeline.net_since(last_id + 1).items():
+            # The check may have made it, or the user may have saved it. One more run is right for both.
+            moved |= first and checks.may_be_input(path)
             if is_folder(was) or is_folder(now) or tree.ignored(path):
                 continue
             if not checks.is_source(path):

@@ -87,7 +87,7 @@ async def rewind(
         skip_conflicts, uncertain = bool(plan.conflicts), uncertain or choice == "uncertain"
         shown, plan = plan, await prepared(what if choice == "uncertain" else choice, uncertain)
         skip_conflicts &= plan.conflicts.keys() <= shown.conflicts.keys()
-    elif not yes and needs_consent:
+    elif not yes and needs_consent and (skip_conflicts or not plan.conflicts):
         raise NotApplied(f"{await _preview(host, plan)}\n\nNothing was changed. Pass --yes to go on.")
     if uncertain:
         plan.uncertain = []
@@ -154,7 +154,11 @@ async def _carry_out(host: Host, plan: "Rewind", done: str, skip_conflicts: bool
     if plan.prompt:
         host.agent.emit(Withdrawn(plan.prompt))
     removed = {path for path in restored if plan.entry.files[path][1] is None}
-    lines = [done, _listed("Restored", [path for path in restored if path not in removed])]
+    is_partial = plan.lost or plan.conflicts or plan.uncertain or failed
+    lines = [
+        f"{done}{' Some files were left.' * bool(is_partial)}",
+        _listed("Restored", [path for path in restored if path not in removed]),
+    ]
     lines += [_listed("Removed", sorted(removed)), _conflicts(plan), *_cautions(plan)]
     summary = "\n\n".join(filter(None, lines))
     if failed:

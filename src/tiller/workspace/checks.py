@@ -56,6 +56,11 @@ def is_source(path: str) -> bool:
     return bool(_SOURCE.search(path))
 
 
+def may_be_input(path: str) -> bool:
+    is_setting = re.search(r"\.(json5?|ya?ml|toml|ini|cfg|conf|env|sql|csv)$|(^|/)\.env", path)
+    return is_source(path) or bool(is_setting and not is_report(path) and os.path.basename(path) not in _LOCKS)
+
+
 def is_report(path: str) -> bool:
     """A file that checks write anew on each run."""
     return bool(_REPORT.search(path)) and not is_source(path)

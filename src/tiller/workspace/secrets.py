@@ -13,6 +13,7 @@ from tiller.workspace.git import repository_of
 
 PLACEHOLDER = r"\[masked:[0-9a-f]{8}\]"
 LONGEST = 16_384  # no secret is taken to be longer, which bounds what a stream holds back
+SHORTEST_END = 4
 MAX_ENV_BYTES, MAX_SCANNED_FOLDERS = 1 << 20, 1000
 
 _NAME = (
@@ -144,6 +145,8 @@ class Secrets:
             while at >= 0:
                 yield at + start, at + end
                 at = text.find(needle, at + len(needle))
+        if "..." in text or "…" in text:
+            yield from self._ends(text)
         for anchors, pattern in _FORMATS:
             if any(map(text.__contains__, anchors)):
                 yield from (match.span(match.lastindex or 0) for match in re.finditer(pattern, text))
@@ -154,6 +157,18 @@ class Secrets:
                         text, *block.span()
                     )
                     yield from (line.span() for line in lines)
+
+    def _ends(self, text: str) -> Iterator[tuple[int, int]]:
+        """What is left of a known secret that a program has shortened, as pytest does."""
+        for step in (1, -1):  # its start, then its end
+            view = text[::step]
+            for value in (needle[::step] for needle, (start, _) in self._known.items() if not start):
+                at = view.find(value[:SHORTEST_END])
+                while at >= 0:
+                    end = at + len(os.path.commonprefix([value, view[at : at + len(value)]]))  # noqa: RUF071
+                    if view.startswith(("...", "…"), end):
+                        yield (at, end) if step == 1 else (len(text) - end, len(text) - at)
+                    at = view.find(value[:SHORTEST_END], end)
 
     def _learn(self, name: str, value: str, in_file: bool) -> None:
         if "://" in value:  # a whole value is one URL, so its password runs to the last @

@@ -255,7 +255,8 @@ class Tree:
                 content = os.readlink(os.fsencode(whole))
             elif fits or (self._unsaved and info.st_size in map(len, self._unsaved.values())):
                 with open(os.open(whole, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
-                    content = file.read(max(self._max_file, info.st_size) + 1)
+                    content = file.read(info.st_size + 1)
+                    content += file.read(self._max_file) if len(content) > info.st_size else b""  # it has grown
         if content is not None and self.store.put(digest := sha256(content).hexdigest(), content):
             return state_of(mode, digest)
         return state_of(mode, f"?{info.st_size}-{info.st_mtime_ns}")
