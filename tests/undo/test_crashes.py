@@ -15,7 +15,7 @@ def test_kills_during_checkpoints_keep_the_quota_and_leave_repositories_alone(pr
     project.write("nested/n.txt", "n")
     git(project.root / "nested", "init")
     repository = snapshot(project.root / "nested")
-    project.model.otherwise = shell("sleep 30; touch never")
+    project.model.otherwise = shell("touch marker; sleep 30")
     for attempt in range(6):
         for n in range(12):
             project.write(f"{n}.bin", os.urandom(600_000))

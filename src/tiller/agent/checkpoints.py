@@ -21,17 +21,21 @@ if TYPE_CHECKING:
     from tiller.workspace.history.tree import Tree
 
 CERTAIN_SECONDS = 0.5  # later in a call, the user may well have saved a file
-HEAD_START_SECONDS = 0.05
+IDLE_SECONDS = 0.05  # a request that is out for this long leaves time for the first checkpoint
 
 
 class Checkpoints(Hook):
     async def around_request(self, step: Step, send: Send) -> Reply:
-        history = self.agent.workspace.history
+        history, loop = self.agent.workspace.history, asyncio.get_running_loop()
         if history.tree and history.tree.has_unsaved:
-            asyncio.get_running_loop().call_soon(history.catch_up)
-        elif not history.tree and self.agent.approval != "deny":
-            asyncio.get_running_loop().call_later(HEAD_START_SECONDS, history.begin)
-        return await send()
+            loop.call_soon(history.catch_up)
+        if history.tree or self.agent.approval == "deny":
+            return await send()
+        timer = loop.call_later(IDLE_SECONDS, history.begin)
+        try:
+            return await send()
+        finally:
+            timer.cancel()
 
     async def around_call(self, invocation: Invocation, run: Run) -> ToolResult:
         if invocation.effect is Effect.READ or not invocation.tool:
