@@ -147,7 +147,7 @@ class Secrets:
                 at = text.find(needle, at + len(needle))
         if "..." in text or "…" in text:
             yield from self._ends(text)
-        for anchors, pattern in _FORMATS:
+        for anchors, pattern in _FORMATS if any(map(text.__contains__, _ANCHORS)) else ():
             if any(map(text.__contains__, anchors)):
                 yield from (match.span(match.lastindex or 0) for match in re.finditer(pattern, text))
         if _PRIVATE_KEY in text:  # line by line, so that a file keeps its line numbers

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from tiller.settings.home import home
@@ -39,7 +39,12 @@ _PROCESS_SECRETS = re.compile(r"/proc/\d+/(task/\d+/)?(environ|mem|cmdline)$")
 
 
 def is_within(path: str, folders: Iterable[str]) -> bool:
-    return any(path == folder or path.startswith(folder.rstrip("/") + "/") for folder in folders)
+    return f"{path}/".startswith(_prefixes(tuple(folders)))
+
+
+@lru_cache
+def _prefixes(folders: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(f"{folder.rstrip('/')}/" for folder in folders)
 
 
 class Bounds:
