@@ -13,7 +13,7 @@ from tiller.workspace.git import repository_of
 
 PLACEHOLDER = r"\[masked:[0-9a-f]{8}\]"
 LONGEST = 16_384  # no secret is taken to be longer, which bounds what a stream holds back
-SHORTEST_END = 4
+SHORTEST_END = 5  # four characters are the usual way to name a key
 MAX_ENV_BYTES, MAX_SCANNED_FOLDERS = 1 << 20, 1000
 
 _NAME = (

@@ -75,7 +75,7 @@ def test_a_key_is_typed_hidden_and_kept_out_of_logs_and_history(project, tui):
     terminal = tui("--log-level", "debug").enter("/key").see("API key").send(key).see("•" * len(key)).press("enter")
     terminal.see("Saved").enter("Hi.").see("Done.")
     assert project.model.requests[0].headers["authorization"] == f"Bearer {key}" and key.encode() not in terminal.output
-    holders = [path for path in project.home.rglob("*") if path.is_file() and key in path.read_text()]
+    holders = [path for path in project.home.rglob("*") if path.is_file() and key.encode() in path.read_bytes()]
     assert [(path.parent.name, path.stat().st_mode & 0o777) for path in holders] == [("keys", 0o600)]
 
 
