@@ -30,7 +30,7 @@ def test_kills_during_checkpoints_keep_the_quota_and_leave_repositories_alone(pr
     project.model.play(shell("rm 0.bin"))
     content = project.read("0.bin")
     assert project.headless("--session", "s", "Go.").returncode == 0
-    assert project.cli("rewind", "s", "--turn", "1").returncode == 0
+    assert project.cli("rewind", "s", "--turn", "1", "--yes").returncode == 0
     assert project.read("0.bin") == content and snapshot(project.root / "nested") == repository
     assert [path.name for path in (project.home / "checkpoints").rglob("*") if path.is_file()] == ["store.db"]
     assert store_size(project) <= 16 << 20
