@@ -4,9 +4,7 @@ scripts/uv run python benchmarks/sandbox.py
 """
 
 import asyncio
-import os
 import sys
-import tempfile
 import time
 from itertools import pairwise
 from pathlib import Path
@@ -14,8 +12,9 @@ from statistics import median
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-from support.model import ScriptedModel, shell
-from support.project import Project
+from scratch import scratch_project
+
+from support.model import shell
 from tiller import events
 
 CONNECTIONS = """
@@ -42,14 +41,8 @@ async def measure(project, sandbox):
 def main():
     print("| Sandbox | First command, ms | Each later one, ms | A loopback connection, ms |\n|---|---|---|---|")
     for sandbox in ("off", "bubblewrap", "landlock"):
-        with tempfile.TemporaryDirectory() as folder:
-            os.environ["TILLER_HOME"] = f"{folder}/home"
-            model = ScriptedModel()
-            runs = [
-                asyncio.run(measure(Project(Path(folder, "work"), Path(folder, "home"), model), sandbox))
-                for _ in range(3)
-            ]
-            model.close()
+        with scratch_project() as project:
+            runs = [asyncio.run(measure(project, sandbox)) for _ in range(3)]
         print(f"| {sandbox} | {' | '.join(f'{median(column):.3g}' for column in zip(*runs, strict=True))} |")
 
 

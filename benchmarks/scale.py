@@ -4,10 +4,8 @@ scripts/uv run python benchmarks/scale.py
 """
 
 import asyncio
-import os
 import subprocess
 import sys
-import tempfile
 import time
 from collections import defaultdict
 from pathlib import Path
@@ -15,8 +13,9 @@ from statistics import median
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-from support.model import ScriptedModel, call, say, shell, together
-from support.project import Project
+from scratch import scratch_project
+
+from support.model import call, say, shell, together
 from tiller import events
 
 RUNS = 3
@@ -79,12 +78,8 @@ async def measure(project, scale):
 def main():
     columns = []
     for scale in (1, 10):
-        with tempfile.TemporaryDirectory() as folder:
-            os.environ["TILLER_HOME"] = f"{folder}/home"
-            model = ScriptedModel()
-            model.keep_requests = False
-            columns.append(asyncio.run(measure(Project(Path(folder, "work"), Path(folder, "home"), model), scale)))
-            model.close()
+        with scratch_project() as project:
+            columns.append(asyncio.run(measure(project, scale)))
     print("| Case (usual size) | Usual, ms | Ten times, ms |\n|---|---|---|")
     for name in columns[0]:
         print(f"| {name} | {columns[0][name]:,.0f} | {columns[1][name]:,.0f} |")

@@ -7,15 +7,15 @@ import asyncio
 import json
 import os
 import sys
-import tempfile
 import time
 from pathlib import Path
 from statistics import median
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-from support.model import ScriptedModel, call
-from support.project import Project
+from scratch import scratch_project
+
+from support.model import call
 from support.terminal import Terminal
 
 RUNS = 5
@@ -63,12 +63,8 @@ def measure(project, entries, files):
 def main():
     columns = []
     for entries, files in ((10, 100), (10_000, 100_000)):
-        with tempfile.TemporaryDirectory() as folder:
-            os.environ["TILLER_HOME"] = f"{folder}/home"
-            model = ScriptedModel()
-            model.keep_requests = False
-            columns.append(measure(Project(Path(folder, "work"), Path(folder, "home"), model), entries, files))
-            model.close()
+        with scratch_project() as project:
+            columns.append(measure(project, entries, files))
     print("| Case | 10 entries, 100 files, ms | 10,000 entries, 100,000 files, ms |\n|---|---|---|")
     for name in columns[0]:
         print(f"| {name} | {columns[0][name]:.3g} | {columns[1][name]:.3g} |")

@@ -4,17 +4,16 @@ scripts/uv run python benchmarks/undo.py
 """
 
 import asyncio
-import os
 import sys
-import tempfile
 import time
 from pathlib import Path
 from statistics import median
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-from support.model import ScriptedModel, call, shell
-from support.project import Project
+from scratch import scratch_project
+
+from support.model import call, shell
 from tiller import events
 
 SIZES, STEPS, RUNS = (100, 100_000), 60, 5
@@ -63,12 +62,8 @@ async def measure(project, size):
 def main():
     columns = []
     for size in SIZES:
-        with tempfile.TemporaryDirectory() as folder:
-            os.environ["TILLER_HOME"] = f"{folder}/home"
-            model = ScriptedModel()
-            model.keep_requests = False
-            columns.append(asyncio.run(measure(Project(Path(folder, "work"), Path(folder, "home"), model), size)))
-            model.close()
+        with scratch_project() as project:
+            columns.append(asyncio.run(measure(project, size)))
     print(f"| Case | {' | '.join(f'{size:,} files, ms' for size in SIZES)} |\n|---|---|---|")
     for name in columns[0]:
         print(f"| {name} | {columns[0][name]:,.1f} | {columns[1][name]:,.1f} |")

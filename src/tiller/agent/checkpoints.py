@@ -13,7 +13,7 @@ from tiller.agent.tool import Effect, ToolResult
 from tiller.journal.entries import Changed
 from tiller.models.messages import Reply
 from tiller.protocol.errors import ToolError
-from tiller.workspace.history.states import Changes, is_folder
+from tiller.workspace.history.states import Changes, without_folders
 from tiller.workspace.secrets import holds_secrets
 
 if TYPE_CHECKING:
@@ -95,16 +95,12 @@ class Recorder:
     def changed_files(self) -> list[str]:
         """In this turn. An ignored file counts only if a file tool wrote it, or it holds secrets."""
         timeline, tree = self._agent.views.timeline, self._history.tree
-        since = timeline.turns[-1].id if timeline.turns else 0
-        written = {path for step in timeline.steps_since(since) if step.by_tool for path in step.files}
-        files = (
-            path for path, states in timeline.net_since(since).items() if any(s and not is_folder(s) for s in states)
-        )
-        return sorted(
+        written = {path for step in timeline.steps_since(timeline.turn_start) if step.by_tool for path in step.files}
+        return [
             path
-            for path in files
+            for path in without_folders(timeline.net_since(timeline.turn_start))
             if path in written or holds_secrets(os.path.basename(path)) or not (tree and tree.ignored(path))
-        )
+        ]
 
     def _record(self, changes: Changes, by_tool: bool = False, uncertain: bool = False) -> None:
         # The journal is UTF-8, so a name that is not cannot be recorded. It may be where another file came from.

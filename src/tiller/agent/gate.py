@@ -1,14 +1,12 @@
 """Hooks that stand between a model's "done" and the user: the check, and the optional judge."""
 
 import asyncio
-import os
 from contextlib import suppress
 
 from tiller.agent.hooks import Hook
 from tiller.journal.entries import Judged
 from tiller.models.messages import Content, Input, Reply, Request
 from tiller.protocol.errors import TillerError, ToolError
-from tiller.protocol.events import ToolStarted
 from tiller.protocol.text import clip
 
 _JUDGE = (
@@ -44,9 +42,7 @@ class VerifyGate(_Gate):
         result = agent.verifier.current()
         # A call may have cured what no file shows: it installed a package, or started a service.
         if result is None or (result.verdict != "passed" and agent.views.turn.last_call > result.id):
-            key = f"check-{os.urandom(4).hex()}"
-            agent.emit(ToolStarted(key, "verify", {"command": check.command}))
-            result = await agent.verifier.run(check, key)
+            result = await agent.verifier.run(check)
         if result.verdict == "failed" and self.repairs < agent.config.max_iterations:
             self.repairs += 1
             advice = "Fix the cause. Do not weaken the check or the tests."

@@ -125,7 +125,7 @@ def _files_of(steps: list[Changed]) -> list[str]:
 
 
 def _finish(root: Path, changes: Changes, limits: Checkpoints) -> list[str]:
-    tree = Tree(root, int(limits.quota_mb * 2**20), int(limits.max_file_mb * 2**20), ())
+    tree = Tree(root, limits, ())
     try:
         failed = restore.apply(tree, changes)
     finally:

@@ -12,7 +12,7 @@ from tiller.agent.tool import Effect
 from tiller.journal.entries import Checked
 from tiller.models.messages import Call
 from tiller.protocol.errors import ToolError
-from tiller.protocol.events import Notice, ToolOutput
+from tiller.protocol.events import Notice, ToolOutput, ToolStarted
 from tiller.protocol.text import clip
 from tiller.protocol.values import Verification
 from tiller.workspace import checks, problems
@@ -59,7 +59,11 @@ class Verifier:
             self._skipped = True
             self._running.released.set()
 
-    async def run(self, check: checks.Check, key: str) -> Checked:
+    async def run(self, check: checks.Check, key: str = "") -> Checked:
+        """`key` names the model's call. Without one, the run is announced as a call of its own."""
+        if not key:
+            key = f"check-{os.urandom(4).hex()}"
+            self._agent.emit(ToolStarted(key, "verify", {"command": check.command}))
         agent, result = self._agent, Checked(key, check.command, "unverified")
         arguments = {"command": check.command, "unsandboxed": False}
         invocation = Invocation(key, Call(), agent.toolbox.named("execute_command"), arguments, Effect.SHELL)
@@ -187,7 +191,7 @@ class Verifier:
         """Runs the check once a turn on a copy of the files as they were."""
         from tiller.workspace.history.copying import copy_as_it_was
 
-        agent, turn = self._agent, self._agent.views.timeline.turns[-1].id if self._agent.views.timeline.turns else 0
+        agent, turn = self._agent, self._agent.views.timeline.turn_start
         names_the_new_files = str(agent.workspace.root) in part.command
         if (turn, part.command) not in self._before and not names_the_new_files and agent.recorder.changed_files():
             self._before = {key: failure for key, failure in self._before.items() if key[0] == turn}

@@ -1,6 +1,5 @@
 """Operations on the workspace's history: diffs, going back, and the check."""
 
-import os
 from typing import TYPE_CHECKING, Literal
 
 from tiller.commands.registry import Host, Skipped, operation, pick, require_idle
@@ -8,11 +7,11 @@ from tiller.journal import library
 from tiller.protocol.describe import fenced
 from tiller.protocol.dialogs import Option
 from tiller.protocol.errors import NotApplied, UsageError
-from tiller.protocol.events import Reported, Switched, ToolStarted, Withdrawn
+from tiller.protocol.events import Reported, Switched, Withdrawn
 from tiller.protocol.text import one_line
 from tiller.protocol.values import Outcome
 from tiller.workspace import diff
-from tiller.workspace.history.states import Changes, State, digest_of, is_folder, mode_of
+from tiller.workspace.history.states import Changes, State, digest_of, mode_of, without_folders
 from tiller.workspace.text import encoding_of
 
 if TYPE_CHECKING:
@@ -27,7 +26,7 @@ What = Literal["both", "files", "conversation"]
 async def show_diff(host: Host, scope: Literal["turn", "session"] = "turn") -> Outcome:
     """Show what the agent changed, in the last turn or in the whole session."""
     timeline = host.agent.views.timeline
-    changes = _files(timeline.net_since(timeline.turns[-1].id if scope == "turn" and timeline.turns else 0))
+    changes = without_folders(timeline.net_since(timeline.turn_start if scope == "turn" else 0))
     diffs = await _diffs(host, changes)
     return Outcome(
         _shown(changes, diffs) or f"The {'last turn' if scope == 'turn' else 'session'} changed no file.", diffs
@@ -122,8 +121,7 @@ async def verify(host: Host, setting: str | None = None) -> Outcome:
         raise UsageError(
             "No check is known for this project. Give one with `/verify COMMAND`, or `verify` in the config."
         )
-    agent.emit(ToolStarted(key := f"check-{os.urandom(4).hex()}", "verify", {"command": check.command}))
-    result = await agent.verifier.run(check, key)
+    result = await agent.verifier.run(check)
     return Outcome(
         data={name: getattr(result, name) for name in ("verdict", "command", "exit_code", "problems", "why")}
     )
@@ -148,7 +146,7 @@ async def _carry_out(host: Host, plan: "Rewind", done: str, skip_conflicts: bool
     if plan.conflicts and not skip_conflicts:
         raise NotApplied(f"Nothing was changed. {_conflicts(plan)}\n\n--skip-conflicts takes back the rest.")
     failed = await rewinding.carry_out(host.agent, plan)
-    restored = [path for path in _files(plan.entry.files) if path not in failed]
+    restored = [path for path in without_folders(plan.entry.files) if path not in failed]
     if plan.entry.to is not None:
         host.agent.emit(Switched(host.agent.journal.session))
     if plan.prompt:
@@ -169,7 +167,7 @@ async def _carry_out(host: Host, plan: "Rewind", done: str, skip_conflicts: bool
 
 
 async def _preview(host: Host, plan: "Rewind") -> str:
-    changes = _files(plan.entry.files)
+    changes = without_folders(plan.entry.files)
     moved = "**git's HEAD has moved since that turn.** A rewind changes only files, not commits." * plan.head_moved
     parts = [
         _shown(changes, await _diffs(host, changes)) or "No file would change.",
@@ -196,10 +194,6 @@ def _conflicts(plan: "Rewind") -> str:
 def _listed(title: str, paths: list[str]) -> str:
     more = f" and {len(paths) - MAX_SHOWN:,} more" * (len(paths) > MAX_SHOWN)
     return f"{title}: {', '.join(f'`{path}`' for path in paths[:MAX_SHOWN])}{more}." if paths else ""
-
-
-def _files(changes: Changes) -> Changes:
-    return {path: states for path, states in sorted(changes.items()) if any(s and not is_folder(s) for s in states)}
 
 
 def _shown(changes: Changes, diffs: dict[str, str]) -> str:

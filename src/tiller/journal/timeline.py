@@ -48,6 +48,11 @@ class Timeline:
         if isinstance(entry, TurnFinished | Rewound) or (isinstance(entry, Changed) and entry.settles):
             self.unsettled = None
 
+    @property
+    def turn_start(self) -> int:
+        """The entry with which the last turn began."""
+        return self.turns[-1].id if self.turns else 0
+
     def steps_since(self, entry_id: int) -> list[Changed]:
         steps = []
         for step in reversed(self._steps):

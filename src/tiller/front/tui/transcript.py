@@ -69,10 +69,10 @@ class Transcript:
                 self.plan = event.steps
             case events.Notice():
                 self.note(event.text, "warn" if event.level == "warning" else "muted")
+            case events.Reported(outcome=outcome) if outcome.status == "error" and "\n" not in outcome.summary:
+                self.note(outcome.summary, "bad")
             case events.Reported(outcome=outcome):
-                self.note(
-                    outcome.summary, "bad"
-                ) if outcome.status == "error" and "\n" not in outcome.summary else self.add_markdown(outcome.summary)
+                self.add_markdown(outcome.summary)
             case events.TurnStarted():
                 self.turn_began, self.produced, self.resumable = time.monotonic(), False, False
             case events.TurnEnded():

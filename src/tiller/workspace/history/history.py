@@ -74,8 +74,7 @@ class History:
     def _load(self) -> None:
         from tiller.workspace.history.tree import Stopped, Tree
 
-        quota, max_file = (int(mb * 2**20) for mb in (self._limits.quota_mb, self._limits.max_file_mb))
-        tree = self._loading = Tree(self._root, quota, max_file, self._skipped())
+        tree = self._loading = Tree(self._root, self._limits, self._skipped())
         tree.stopping = self._closed
         try:
             with suppress(Stopped):

@@ -30,6 +30,10 @@ def is_file(state: State) -> bool:
     return state is not None and stat.S_ISREG(mode_of(state))
 
 
+def without_folders(changes: Changes) -> Changes:
+    return {path: states for path, states in sorted(changes.items()) if any(s and not is_folder(s) for s in states)}
+
+
 def add(total: Changes, later: Changes) -> None:
     """Extend `total` to the net change of both."""
     for path, (before, after) in later.items():

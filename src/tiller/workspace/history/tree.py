@@ -8,6 +8,7 @@ from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 
+from tiller.settings.schema import Checkpoints
 from tiller.workspace.history.ignored import Ignored, is_cache
 from tiller.workspace.history.states import Changes, State, add, is_folder, state_of
 from tiller.workspace.history.store import Store
@@ -29,7 +30,8 @@ class Stopped(Exception):
 
 
 class Tree:
-    def __init__(self, root: Path, quota: int, max_file: int, skipped: Collection[str]) -> None:
+    def __init__(self, root: Path, limits: Checkpoints, skipped: Collection[str]) -> None:
+        quota, max_file = int(limits.quota_mb * 2**20), int(limits.max_file_mb * 2**20)
         self.root, self.store, self.ignored = str(root), Store(root, quota), Ignored(str(root))
         self.states: dict[str, str] = {}
         self.changes: Changes = {}  # since someone last took them
@@ -157,8 +159,7 @@ class Tree:
             info = os.lstat(whole)
         except OSError:
             return None
-        is_plain = stat.S_IFMT(info.st_mode) in (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK)
-        return info if is_plain and os.path.realpath(folder) == folder else None
+        return info if _is_plain(info) and os.path.realpath(folder) == folder else None
 
     def _survey(self, path: str, found: Found) -> None:
         folder, _, name = path.rpartition("/")
@@ -206,10 +207,9 @@ class Tree:
                 path = f"{folder}/{entry.name}" if folder else entry.name
                 with suppress(OSError):
                     info = entry.stat(follow_symlinks=False)
-                    is_plain = stat.S_IFMT(info.st_mode) in (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK)
                     if entry.name == ".git":
                         self._uncovered.setdefault(folder, set()).add(path)
-                    elif is_plain and f"{self.root}/{path}" not in self._skipped:
+                    elif _is_plain(info) and f"{self.root}/{path}" not in self._skipped:
                         found[path] = info
                         children.add(path)
                         if stat.S_ISDIR(info.st_mode):
@@ -281,6 +281,10 @@ class Tree:
                 info = self._look(path)
                 states[path] = info and self._stored(path, info, info.st_size <= max(self._max_file, 64 << 20))
         return states
+
+
+def _is_plain(info: os.stat_result) -> bool:
+    return stat.S_IFMT(info.st_mode) in (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK)
 
 
 def _stamp(info: os.stat_result) -> str:
