@@ -327,3 +327,17 @@ async def test_bad_arguments(project, arguments, says):
     await project.run(session="s")
     refused = project.cli("rewind", *arguments)
     assert refused.returncode == 2 and says in refused.stderr
+
+
+async def test_history_numbers_turns_as_rewind_does(project):
+    await project.run(shell("touch a.md"), session="s", prompt="First.", max_turns=1)
+    await project.run(session="s", prompt=None)
+    await project.run(shell("touch b.md"), session="s", prompt="Second.")
+    async with project.open(session="s") as session:
+        turns = (await session.invoke("history")).data
+        assert [(turn["turn"], turn["prompt"], turn["status"]) for turn in turns] == [
+            (1, "First.", "done"),
+            (2, "Second.", "done"),
+        ]
+        await session.invoke("rewind", {"turn": 2})
+    assert os.listdir(project.root) == ["a.md"]

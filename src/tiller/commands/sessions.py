@@ -55,8 +55,9 @@ async def resume(host: Host, session: str | None = None) -> Outcome:
 async def history(host: Host) -> Outcome:
     """List this session's turns."""
     turns: list[dict[str, object]] = []
+    starts = {mark.id for mark in host.agent.views.timeline.turns}  # as a rewind counts them: going on is no new turn
     for event in library.replay(host.agent.journal.session):
-        if isinstance(event, events.TurnStarted):
+        if isinstance(event, events.TurnStarted) and event.seq in starts:
             turns.append({"turn": len(turns) + 1, "prompt": "", "status": "open", "changed_files": []})
         elif isinstance(event, events.Message) and event.origin == "user" and turns:
             turns[-1]["prompt"] = turns[-1]["prompt"] or one_line(event.text, 80)
