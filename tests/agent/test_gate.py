@@ -249,6 +249,11 @@ async def test_a_file_saved_during_the_check_is_checked(project, name):
     assert result.status == "check_failed"
 
 
+async def test_a_turn_that_goes_on_in_a_new_process_is_checked(project):
+    assert (await project.run(code("bad"), session="s", verify="false", max_turns=1)).status == "limit"
+    assert project.headless("--session", "s", "--verify", "false").returncode == 4
+
+
 async def test_a_running_check_can_be_skipped(project):
     project.model.play(code("good"))
     async with project.open(verify="echo $$; exec sleep 60", sandbox="off") as session:

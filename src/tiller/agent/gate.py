@@ -27,7 +27,10 @@ class VerifyGate(_Gate):
 
     async def before_stop(self, reply: Reply) -> bool:
         agent = self.agent
-        if not self.is_handing_back(reply) or agent.config.verify == "off" or not agent.workspace.history.tree:
+        if not self.is_handing_back(reply) or agent.config.verify == "off":
+            return False
+        # A turn that goes on in a new process may have made its changes before there was a tree.
+        if not (agent.workspace.history.tree or agent.recorder.changed_files()):
             return False
         with suppress(ToolError):
             await agent.recorder.settle()
